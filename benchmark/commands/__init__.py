@@ -1,0 +1,1 @@
+"""One module a command. Each has `add_arguments(parser)` and `main(arguments) -> exit status`."""

@@ -1,0 +1,71 @@
+"""Prepared data: what `datasets` makes and a run consumes. Methods never see these types; they get a `Task`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+TRAIN = "train"
+SHORTCUT_FREE_TRAIN = "shortcut_free_train"
+"""The training images with the shortcut removed, or independent of the label. Only oracles get it."""
+VALIDATION = "validation"
+"""Distributed like the training data."""
+GROUP_FIT = "group_fit"
+"""Half of the validation set that has every group: for methods that declare validation groups."""
+GROUP_SELECT = "group_select"
+"""The other half: for the `worst_group` rule."""
+TEST_PREFIX = "test_"
+"""A test split is called this plus its distribution: `test_train`, `test_neutral`, `test_anti`, `test_test`."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One split. Every array has one row an example."""
+
+    images: np.ndarray
+    """uint8, (n, channels, height, width); usually a memory map."""
+    labels: np.ndarray
+    """int64 indices into `DataInfo.class_names`."""
+    shortcuts: np.ndarray
+    """int64 indices into `DataInfo.shortcut_names`. A group is a (label, shortcut) pair."""
+    image_ids: np.ndarray
+    """int64: the source image, the same number in every distribution that shows it."""
+    patient_ids: np.ndarray
+    """int64: the patient, or whatever ties images together; the image's number where nothing does."""
+    weights: np.ndarray
+    """float64, mean 1: how much each example counts in a test or validation split. Usually all ones."""
+
+
+class DataInfo(Struct, frozen=True, kw_only=True):
+    """What a report knows about the data. It holds no paths, file names or patient ids."""
+
+    fingerprint: str
+    """A digest of the pixels, labels, groups, weights and splits."""
+    class_names: list[str]
+    shortcut_names: list[str]
+    image_shape: tuple[int, int, int]
+    """Channels, height, width."""
+    distributions: list[str]
+    """The test distributions, in the table's order."""
+    counts: dict[str, list[list[int]]]
+    """counts[split][label][shortcut]."""
+    images_used: int
+    images_listed: int
+    """More than `images_used` when the source's list names images that are not on disk."""
+    preprocessing: dict[str, Any] = {}
+    """How a new image file is brought to `image_shape`."""
+    unavailable: dict[str, str] = {}
+    """For each usual split that this data cannot have (`test_anti`, `shortcut_free_train`), the reason."""
+    private: bool = False
+    """If true, no image may reach a record or a report."""
+    notes: list[str] = []
+    """Sentences for the table's notes."""
+    warnings: list[str] = []
+    """Sentences for whoever prepares the data: tiny groups, identical images in two splits."""
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    info: DataInfo
+    splits: dict[str, Examples]

@@ -1,0 +1,35 @@
+"""The errors that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file or key, the cause and the cure; the command exits with status 2."""
+
+
+class NotApplicable(Exception):
+    """A method cannot apply to this data. The table shows n/a, with this message as the reason."""
+
+
+class RunError(Exception):
+    """A run cannot go on, for a reason that the message explains. It is recorded as failed."""
+
+
+class DamagedFile(Exception):
+    """A file that we wrote no longer reads back whole."""
+
+
+class NewerFormat(Exception):
+    """A file was written by a later release. It is not damaged, and must be left as it is."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:
+    """An error for a misspelt name that offers the nearest ones."""
+    by_folded = {option.casefold(): option for option in known}
+    nearest = [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.55)]
+    lines = [f"unknown {kind} {name!r}{f' in {where}' if where else ''}."]
+    if nearest:
+        lines.append(f"Did you mean {' or '.join(nearest)}?")
+    lines.append(f"Choose from: {', '.join(sorted(by_folded.values())) or '(there are none)'}.")
+    return InputError("\n".join(lines))

@@ -1,0 +1,108 @@
+"""A sweep's plan: everything that one command set out to run. It is how a report knows what is missing."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from shortcut_bench.records.record import FORMAT_VERSION
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """One setting of a row."""
+
+    varied: dict[str, Any]
+    """The values that set it apart in its row, such as `{"upweight": 5.0, "training.learning_rate": 0.01}`."""
+    config: dict[str, Any]
+    """`method`, `training` and `model`: each a table with every field resolved."""
+    run_ids: list[str]
+    """One for each of the plan's seeds."""
+    shares: str
+    """Runs with the same value here, the same seed and the same data share a stage, so they share a job."""
+    cost: float
+    """A rough guess at one run's work, in plain classifier steps, leaving out the shared stage."""
+    shared_cost: float = 0.0
+    """The same for the shared stage."""
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    name: str
+    """The `method` column of table.csv. It is the method's name, unless the suite defines more rows of it."""
+    method: str
+    label: str
+    version: str
+    """The method's version; for a plugin, a digest of its source."""
+    needs: list[str]
+    rule: str | None
+    """The row's own selection rule; None if it follows the suite's, which `report` can switch."""
+    candidates: list[Candidate]
+    family: str = ""
+    """Neighbouring rows of one family (Chroma-VAE's) are set off by a rule."""
+
+
+class Variant(Struct, frozen=True, kw_only=True):
+    """One data set, and so one table. A plan has several when a shortcut's setting is a grid."""
+
+    varied: dict[str, Any]
+    """Such as `{"shortcut.probability": 0.5}`; empty if it is the only variant."""
+    data: dict[str, Any]
+    shortcut: dict[str, Any]
+    """The two tables of the suite, resolved."""
+    data_key: str
+    """A digest of these settings and of the files' sizes and times. The store maps it to a `DataInfo`."""
+
+
+class Quoted(Struct, frozen=True, kw_only=True):
+    """Figures that somebody else published."""
+
+    source: str
+    metric: str
+    figures: dict[str, dict[str, float]]
+    """figures[row name][distribution], in percent."""
+
+
+class PlannedRun(NamedTuple):
+    variant: Variant
+    row: Row
+    candidate: Candidate
+    seed: int
+    run_id: str
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    sweep_id: str
+    """A digest of what the plan runs and how it selects: the same command gives the same id."""
+    settings_id: str
+    """The same for plans that differ only in their methods and seeds."""
+    suite: str
+    title: str
+    preset: str
+    seeds: list[int]
+    rule: str
+    variants: list[Variant]
+    rows: list[Row]
+    metric: str = "accuracy"
+    """What the default table shows."""
+    also_show: list[str] = []
+    """Further metrics that matter for this suite, such as `auroc`."""
+    notes: list[str] = []
+    quoted: list[Quoted] = []
+    overrides: list[str] = []
+    """The `--set` values that affect results."""
+    plugins: list[str] = []
+    """The files that a worker must load."""
+    command: str = ""
+    """How to run it again, without this machine's folders."""
+    started: float = 0.0
+    """When the command last ran, in Unix time: the latest sweep is the one that `report` rebuilds."""
+    origin: str = ""
+    """A digest of the host and the results folder, which tells the plans that were copied in from elsewhere."""
+
+    def runs(self) -> Iterator[PlannedRun]:
+        """Every run. Two rows with equal settings yield the same run id."""
+        for variant in self.variants:
+            for row in self.rows:
+                for candidate in row.candidates:
+                    for seed, run_id in zip(self.seeds, candidate.run_ids, strict=True):
+                        yield PlannedRun(variant, row, candidate, seed, run_id)

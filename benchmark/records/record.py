@@ -1,0 +1,84 @@
+"""What one run leaves behind."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+"""Of records, plans and finished models. Every later release must read every earlier version."""
+
+
+class StageLog(Struct, frozen=True, kw_only=True):
+    name: str
+    key: str
+    steps: int
+    seconds: float
+    """The time that training took, even if this run found the stage in the cache."""
+    reused: bool
+    precision: str
+    """`fp32` or `bf16`."""
+    path: str
+    """`eager` or `cuda_graph`."""
+    threads: int = 1
+    fallback_reason: str = ""
+    """Why a step that should have been captured ran eagerly."""
+    curve: list[tuple[int, float]] = []
+    """(step, mean loss since the point before)."""
+
+
+class Probe(Struct, frozen=True, kw_only=True):
+    """How well one probe reads one thing from one part of a model's code, on validation data."""
+
+    code: str
+    """`z1` or `z2`."""
+    target: Literal["shortcut", "label"]
+    probe: Literal["linear", "nearest_neighbours"]
+    balanced_accuracy: float
+    """From 0 to 1."""
+    chance: float
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    fingerprint: str
+    suite: str
+    method: str
+    label: str
+    needs: list[str]
+    seed: int
+    config: dict[str, Any]
+    """`method`, `training` and `model`: each a table with every field resolved."""
+    status: Literal["done", "failed", "not_applicable"]
+    reason: str = ""
+    """Why it failed or does not apply."""
+    log: str = ""
+    """A failure's log, relative to the suite's folder."""
+    versions: dict[str, str] = {}
+    git_commit: str = ""
+    device: str = ""
+    wall_seconds: float = 0.0
+    """Of the attempt that finished the run. Stages that it found in the cache are not in it."""
+    stages: list[StageLog] = []
+    notes: list[str] = []
+    """Sentences for the table's notes, such as that a group was empty."""
+    own_score: float | None = None
+    """What the `inferred_groups` rule maximises."""
+    leakage: list[Probe] = []
+    checksums: dict[str, str] = {}
+    """SHA-256 of the run's other files, by their ending."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One validation or test split, as one run saw it. The fields but `scores` are those of `Examples`."""
+
+    scores: np.ndarray
+    """float32, (n, classes): logits or log probabilities. The prediction is the largest."""
+    labels: np.ndarray
+    shortcuts: np.ndarray
+    image_ids: np.ndarray
+    patient_ids: np.ndarray
+    weights: np.ndarray

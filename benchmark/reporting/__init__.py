@@ -1,0 +1,1 @@
+"""Metrics, selection, statistics, tables and figures, from records alone. No torch."""

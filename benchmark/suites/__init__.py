@@ -1,0 +1,1 @@
+"""The built-in suites, and the code that turns a suite file into a plan."""

@@ -1,0 +1,1 @@
+"""Sources of images, and the shortcuts that can be laid on them."""
