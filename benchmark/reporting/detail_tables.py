@@ -1,0 +1,154 @@
+"""The tables behind the scores: candidates, rules, chosen settings, leakage and cost."""
+
+from statistics import fmean
+
+from shortcut_bench.core.data import VALIDATION
+from shortcut_bench.core.needs import INFERRED_GROUPS
+from shortcut_bench.reporting import wording
+from shortcut_bench.reporting.estimates import Estimate
+from shortcut_bench.reporting.results import Findings, Key, RowResult
+from shortcut_bench.reporting.score_tables import metric_name, shown_rows, table_label
+from shortcut_bench.reporting.selection import RULE_MEANINGS, RULES, Trial, choose
+from shortcut_bench.reporting.table import Cell, Column, Line, Section, Style, Table, number_cell
+
+RULE_KEYS: dict[str, Key] = {
+    **{rule: (split, metric.__name__) for rule, (split, metric) in RULES.items()},
+    INFERRED_GROUPS: (VALIDATION, INFERRED_GROUPS),
+}
+_PROBES = {"linear": "linear", "nearest_neighbours": "neighbours"}
+
+
+def trial_status(result: RowResult, trial: Trial) -> str:
+    states = [record.status for record in result.unfinished if record.run_id in trial.candidate.run_ids]
+    waiting = len(trial.candidate.run_ids) - len(trial.records) - states.count("not_applicable")
+    if trial.records:
+        return "partial" if waiting else "done"
+    return "failed" if "failed" in states else "missing" if waiting else "not_applicable"
+
+
+def validation_table(found: Findings, style: Style) -> Table:
+    """Every candidate under every rule."""
+    rows = shown_rows(found, style)
+    inferred = any(result.rule == INFERRED_GROUPS for result in rows)
+    rules = [*RULES, *[INFERRED_GROUPS] * inferred]
+
+    def line(result: RowResult, trial: Trial) -> Line:
+        scores, status = found.scores(trial), trial_status(result, trial)
+        hole = Cell(status if status in ("failed", "missing") else "n/a", muted=True)
+        cells = [
+            number_cell(scores.cells[key], style) if key in scores.cells else hole for key in map(RULE_KEYS.get, rules)
+        ]
+        chosen = Cell(f"by {result.rule}" if result.selects and trial is result.chosen else "")
+        setting = Cell(wording.setting_text(trial.candidate.varied))
+        flags = ("collapsed",) * bool(scores.collapsed) + ("partial",) * (status == "partial")
+        marks = wording.GIVEN_MARKS[result.given] + wording.BALANCED_MARK * result.class_balanced
+        return Line(result.row.label, [setting, *cells, chosen], marks, flags)
+
+    body = [Section([line(result, trial) for trial in result.trials]) for result in rows]
+    columns = [Column("Setting", is_text=True), *map(Column, rules), Column("Chosen", is_text=True)]
+    caption = f"{wording.subject(found)}: every candidate's validation scores in percent, and no test figure."
+    spread = "" if wording.seed_counts(found, rows) == [1] else f" {wording.spread_text(found, rows, style.spread)}"
+    notes = [
+        *wording.mark_notes(line.marks for section in body for line in section.lines),
+        *(f"{rule}: {RULE_MEANINGS[rule]}." for rule in rules),
+        *wording.run_notes(found, rows),
+    ]
+    caption = f"{caption} {wording.provenance(found, rows)}{spread.replace('test sampling', 'validation sampling')}"
+    return Table(table_label(found, "validation", style.label), style.caption or caption, columns, body, notes)
+
+
+def rules_table(found: Findings, style: Style) -> Table | None:
+    """What each rule's choice scores on test data. None if no row has a choice to make."""
+    rows = [result for result in shown_rows(found, style) if result.selects]
+    if not rows or not found.switchable_rules:
+        return None
+    key = found.headline if style.metric in (None, "worst_group_accuracy") else (found.shifted, str(style.metric))
+    lines, notes = [], []
+    for result in rows:
+        choices = {rule: choose(result.trials, rule) for rule in found.switchable_rules}
+        estimates = [found.scores(trial).cells.get(key) for trial in choices.values()]
+        cells = [number_cell(e, style) if e else Cell(wording.hole_text(result), muted=True) for e in estimates]
+        lines.append(Line(result.row.label, [Cell(str(len(result.trials))), *cells], flags=wording.flags(result)))
+        picks = [f"{rule} chose {wording.setting_text(t.candidate.varied)}" for rule, t in choices.items() if t]
+        notes += [f"{result.row.label}: {'; '.join(picks)}."] if picks else []
+    columns = [Column("Candidates"), *map(Column, found.switchable_rules)]
+    notes += [f"{rule}: {RULE_MEANINGS[rule]}." for rule in found.switchable_rules]
+    caption = (
+        f"{wording.subject(found)}: test {metric_name(key[1])} on '{key[0]}', in percent, of the setting that each "
+        f"rule chooses. {wording.provenance(found, rows)} {wording.spread_text(found, rows, style.spread)}"
+    )
+    return Table(
+        table_label(found, "selection", style.label), style.caption or caption, columns, [Section(lines)], notes
+    )
+
+
+def settings_table(found: Findings, style: Style) -> Table:
+    rows, lines = shown_rows(found, style), []
+    for result in rows:
+        candidate = (result.chosen or result.trials[0]).candidate
+        setting = wording.setting_text(candidate.varied if result.selects else candidate.config.get("method", {}))
+        setting = wording.hole_text(result) if result.selects and not result.chosen else setting
+        cells = [
+            Cell(wording.GIVEN_TITLES[result.given].removeprefix("Given ")),
+            Cell(result.rule if result.selects else "none"),
+            Cell(str(len(result.trials)), value=len(result.trials)),
+            Cell(wording.without_paths(setting)),
+        ]
+        lines.append(Line(result.row.label, cells, flags=("partial",) * (result.status == "partial")))
+    columns = [Column(name, is_text=name != "Candidates") for name in ("Given", "Rule", "Candidates", "Setting")]
+    caption = f"{wording.subject(found)}: each row's setting and how it was chosen. {wording.provenance(found, rows)}"
+    return Table(table_label(found, "settings"), caption, columns, [Section(lines)])
+
+
+def leakage_table(found: Findings, style: Style) -> Table | None:
+    """None if no run was probed."""
+    rows = shown_rows(found, style)
+    keys = [(target, probe) for target in ("shortcut", "label") for probe in _PROBES]
+    models: dict[tuple[tuple[tuple[str, str, str], tuple[float, ...]], ...], list[str]] = {}
+    chance = {}
+    for result in rows:
+        readings: dict[tuple[str, str, str], tuple[float, ...]] = {}
+        for probe in [probe for record in (result.chosen.records if result.chosen else []) for probe in record.leakage]:
+            at = probe.code, probe.target, probe.probe
+            readings[at] = (*readings.get(at, ()), 100 * probe.balanced_accuracy)
+            chance[probe.target] = f"{100 * probe.chance:.0f} for the {probe.target}"
+        if readings:  # Rows that share a model have the same readings.
+            models.setdefault(tuple(readings.items()), []).append(result.row.label)
+    body = []
+    for model, labels in models.items():
+        estimates = {at: Estimate(values, None, None) for at, values in model}
+        lines = []
+        for code in dict.fromkeys(code for code, _, _ in estimates):
+            found_here = [estimates.get((code, *key)) for key in keys]
+            cells = [number_cell(e, style) if e else Cell("n/a", muted=True) for e in found_here]
+            lines.append(Line(f"from {code}", cells))
+        body.append(Section(lines, ", ".join(labels)))
+    if not body:
+        return None
+    caption = (
+        f"{wording.subject(found)}: how well a probe reads the shortcut and the label from each part of the code, as "
+        f"balanced accuracy in percent on validation data. {wording.provenance(found, rows)}"
+    )
+    note = f"Chance is {wording.listed(chance.values())}. A good split leaves the label in z2, and not the shortcut."
+    columns = [Column(_PROBES[probe], target.capitalize()) for target, probe in keys]
+    return Table(table_label(found, "leakage", style.label), style.caption or caption, columns, body, [note])
+
+
+def cost_table(found: Findings, style: Style) -> Table:
+    lines = []
+    for result in shown_rows(found, style):
+        if result.chosen is None:
+            lines.append(Line(result.row.label, [Cell(wording.hole_text(result), muted=True)] * 4))
+            continue
+        chosen, every = result.chosen.records, [record for trial in result.trials for record in trial.records]
+        steps = fmean(sum(stage.steps for stage in record.stages) for record in chosen)
+        one = fmean(sum(stage.seconds for stage in record.stages) for record in chosen)
+        total = sum({stage.key: stage.seconds for record in every for stage in record.stages}.values())
+        ways = {", ".join([r.device, s.precision, s.path]) for r in chosen for s in r.stages} or {chosen[0].device}
+        cells = [Cell(f"{steps:,.0f}", value=steps), Cell(f"{one:,.1f}", value=one), Cell(f"{total:,.1f}", value=total)]
+        lines.append(Line(result.row.label, [*cells, Cell("; ".join(sorted(ways)))]))
+    columns = [Column("Steps"), Column("Seconds, one run"), Column("Seconds, all runs"), Column("Ran on", is_text=True)]
+    notes = ["All runs: every candidate and seed. A stage that two rows share counts in both."]
+    return Table(
+        table_label(found, "cost"), f"{wording.subject(found)}: training cost.", columns, [Section(lines)], notes
+    )

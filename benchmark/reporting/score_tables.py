@@ -1,0 +1,139 @@
+"""The tables of test scores: one metric in the paper's layout, and the overview."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from shortcut_bench.core.data import TEST_PREFIX
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.reporting import wording
+from shortcut_bench.reporting.escaping import slug
+from shortcut_bench.reporting.metrics import METRICS
+from shortcut_bench.reporting.results import ALL, GIVEN, USUAL_DISTRIBUTIONS, Findings, Key, RowResult
+from shortcut_bench.reporting.table import Cell, Column, Line, Section, Style, Table, interval_text, number_cell
+
+TABLE_6 = [
+    *("invariant", "naive_class", "naive_vae_class", "naive_independent", "class_conditional", "jtt"),
+    *("chroma_z1", "chroma_z2", "majority"),
+]
+"""The paper's rows in the paper's order, then the row that shows what a constant answer scores."""
+_SHORT_NAMES = {"balanced_accuracy": "Balanced", "worst_group_accuracy": "Worst group"}
+
+
+def shown_rows(found: Findings, style: Style) -> list[RowResult]:
+    by_name = {result.row.name: result for result in found.rows}
+    for name in style.methods or []:
+        if name not in by_name:
+            raise unknown_name("method", name, by_name, f"sweep {found.plan.sweep_id}")
+    if style.methods:
+        return [by_name[name] for name in dict.fromkeys(style.methods)]
+    if set(by_name) <= set(TABLE_6):
+        return [by_name[name] for name in TABLE_6 if name in by_name]
+    return sorted(found.rows, key=lambda result: GIVEN.index(result.given))
+
+
+def sections(rows: list[RowResult], cells: Callable[[RowResult], list[Cell]]) -> list[Section]:
+    """Rows are set apart by what they were given. Table 6's rows keep its layout, and an order that a user chose
+    is kept too; there, a mark says what a row was given."""
+    givens = [given for given, _ in groupby(result.given for result in rows)]
+    titled = len(givens) == len(set(givens)) and not {result.row.name for result in rows} <= set(TABLE_6)
+
+    def line(result: RowResult) -> Line:
+        marks = wording.GIVEN_MARKS[result.given] * (not titled) + wording.BALANCED_MARK * result.class_balanced
+        return Line(result.row.label, cells(result), marks, wording.flags(result))
+
+    if titled:
+        runs = groupby(rows, key=lambda result: result.given)
+        return [Section([line(result) for result in run], wording.GIVEN_TITLES[given]) for given, run in runs]
+    return [Section([line(result) for result in run]) for _, run in groupby(rows, key=lambda r: r.row.family)]
+
+
+def table_label(found: Findings, kind: str = "", chosen: str | None = None) -> str:
+    number = f"-{found.plan.variants.index(found.variant) + 1}" if len(found.plan.variants) > 1 else ""
+    return (chosen or f"tab:{slug(found.plan.suite)}{f'-{kind}' if kind else ''}") + number
+
+
+def shown_distributions(found: Findings) -> list[str]:
+    """Those that the data cannot have keep their column, as n/a."""
+    unavailable = found.info.unavailable if found.info else {}
+    if not set(found.distributions) <= set(USUAL_DISTRIBUTIONS):
+        return found.distributions
+    return [name for name in USUAL_DISTRIBUTIONS if name in found.distributions or TEST_PREFIX + name in unavailable]
+
+
+def score_cell(result: RowResult, key: Key, style: Style, bold: set[str]) -> Cell:
+    if key not in result.scores.cells:
+        return Cell(wording.hole_text(result), muted=True)
+    return number_cell(result.scores.cells[key], style, result.row.name in bold)
+
+
+def metric_table(found: Findings, style: Style, kind: str = "", with_union: bool = False) -> Table:
+    metric, rows = style.metric or found.plan.metric, shown_rows(found, style)
+    union = [ALL] if len(found.distributions) > 1 and (with_union or metric == "worst_group_accuracy") else []
+    keys = [(name, metric) for name in [*shown_distributions(found), *union]]
+    bold = {key: found.bold(key, rows) for key in keys}
+    quotes = [quote for quote in found.plan.quoted if style.quoted and quote.metric == metric]
+    if style.quoted and not quotes:
+        others = sorted({quote.metric for quote in found.plan.quoted})
+        cure = f"Choose the metric {' or '.join(others)}." if others else "Leave that option out."
+        raise InputError(f"the suite {found.plan.suite} quotes no published {metric} figures.\n{cure}")
+    quoted = [
+        (quote, name, "Quoted" if len(quotes) == 1 else f"Quoted ({number})")
+        for number, quote in enumerate(quotes, 1)
+        for name in [*shown_distributions(found), ALL]
+        if any(name in figures for figures in quote.figures.values())
+    ]
+
+    def cells(result: RowResult) -> list[Cell]:
+        figures = [quote.figures.get(result.row.name, {}).get(name) for quote, name, _ in quoted]
+        theirs = [Cell("–" if f is None else str(f), muted=True, value=f) for f in figures]
+        return [score_cell(result, key, style, bold[key]) for key in keys] + theirs
+
+    columns = [Column(name, "Ours" if quotes else "", is_distribution=True) for name, _ in keys]
+    columns += [Column(name, group, is_distribution=True) for _, name, group in quoted]
+    sources = dict.fromkeys(f"{group} from {quote.source}; not measured here." for quote, _, group in quoted)
+    caption = f"{wording.subject(found)}: {metric_name(metric)} in percent. {wording.provenance(found, rows)}"
+    caption = f"{caption} {wording.spread_text(found, rows, style.spread)}"
+    body = sections(rows, cells)
+    notes = [*sources, *_notes(found, rows, body, bool(union))]
+    if style.caption is not None:
+        caption, notes = style.caption, [caption, *notes]
+    return Table(table_label(found, kind, style.label), caption, columns, body, notes)
+
+
+def overview_table(found: Findings, style: Style) -> Table:
+    """Accuracy on each distribution, beside the scores that a constant answer or the shortcut cannot earn."""
+    rows = shown_rows(found, style)
+    further = [m for m in dict.fromkeys([found.plan.metric, *found.plan.also_show, style.metric]) if m == "auroc"]
+    keys = [(name, "accuracy") for name in shown_distributions(found)]
+    keys += [(found.shifted, metric) for metric in ["balanced_accuracy", *further]] + [found.headline]
+    bold = {key: found.bold(key, rows) for key in keys}
+    with_interval = style.spread != "interval"
+
+    def cells(result: RowResult) -> list[Cell]:
+        worst = result.scores.cells.get(found.headline)
+        interval = Cell(interval_text(worst, min(style.decimals, 1)), value=worst.low) if worst else Cell("")
+        return [score_cell(result, key, style, bold[key]) for key in keys] + [interval] * with_interval
+
+    columns = [Column(name, _SHORT_NAMES.get(metric, METRICS[metric]), True) for name, metric in keys]
+    columns += [Column("95% interval", columns[-1].group)] * with_interval
+    caption = f"{wording.subject(found)}: test scores in percent. {wording.provenance(found, rows)}"
+    caption = f"{caption} {wording.spread_text(found, rows, style.spread, intervals=True)}"
+    body = sections(rows, cells)
+    notes = _notes(found, rows, body, found.headline[0] == ALL)
+    return Table(table_label(found, "overview"), caption, columns, body, notes)
+
+
+def metric_name(metric: str) -> str:
+    return "AUROC" if metric == "auroc" else METRICS[metric].lower()
+
+
+def _notes(found: Findings, rows: list[RowResult], body: list[Section], with_union: bool) -> list[str]:
+    lines = [line for section in body for line in section.lines]
+    return [
+        *wording.mark_notes(line.marks for line in lines),
+        *[wording.BOLD_NOTE] * any(cell.bold for line in lines for cell in line.cells),
+        *["'all' pools the test distributions, so its worst group is the worst of every group."] * with_union,
+        *wording.run_notes(found, rows),
+        *wording.selection_notes(rows),
+        *wording.suite_notes(found),
+    ]
