@@ -1,0 +1,97 @@
+"""What a method is handed. There is no test split in it, and no group label that the method did not declare."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.errors import RunError
+from shortcut_bench.core.hashing import array_digest, digest
+
+
+def tensor_digest(tensor: Tensor | None) -> str | None:
+    return None if tensor is None else array_digest(tensor.detach().cpu().reshape(-1).numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    images: Tensor
+    """uint8, (n, channels, height, width). On the device, or a memory map if it does not fit there."""
+    labels: Tensor
+    """int64, (n,), on the device."""
+    n_classes: int
+    n_shortcuts: int = 1
+    declared_groups: Tensor | None = None
+    """Read it as `groups`."""
+    weights: Tensor | None = None
+    """How often each example is drawn for a batch, relative to the others. None draws them equally."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_groups(self) -> int:
+        return self.n_classes * self.n_shortcuts
+
+    @property
+    def groups(self) -> Tensor:
+        """label * n_shortcuts + shortcut value."""
+        if self.declared_groups is None:
+            raise RunError(
+                "this split's group labels were not declared. Set `needs = {Need.TRAINING_GROUPS}` on the method "
+                "to read task.train.groups, or `{Need.VALIDATION_GROUPS}` to read task.group_validation."
+            )
+        return self.declared_groups
+
+    def sampled_by(self, weights: Tensor) -> "Split":
+        """The same examples, drawn in proportion to `weights`. A boolean mask selects a subset without a copy."""
+        weights = weights.detach().to(self.labels.device, torch.float32)
+        if weights.shape != self.labels.shape or not (weights.isfinite() & (weights >= 0)).all() or not weights.any():
+            raise RunError(f"sampling needs {len(self)} finite weights, none below zero and some above.")
+        return self._with_same_images(replace(self, weights=weights))
+
+    def balanced_over(self, categories: Tensor) -> "Split":
+        """Give each category that occurs an equal share of the draws, keeping the proportions inside it."""
+        weights = torch.ones(len(self)) if self.weights is None else self.weights.cpu()
+        totals = torch.bincount(categories.cpu(), weights.double())[categories.cpu()]
+        return self.sampled_by(torch.where(weights > 0, weights / totals, 0.0).float())
+
+    def grouped_by(self, shortcuts: Tensor, n_shortcuts: int) -> "Split":
+        """The same examples with shortcut values that the method inferred by itself."""
+        groups = self.labels * n_shortcuts + shortcuts.to(self.labels)
+        return self._with_same_images(replace(self, n_shortcuts=n_shortcuts, declared_groups=groups))
+
+    @cached_property
+    def images_digest(self) -> str | None:
+        return tensor_digest(self.images)
+
+    def digest(self) -> str:
+        """Changes with anything that a stage could learn from this split."""
+        return digest([self.images_digest, *map(tensor_digest, (self.labels, self.declared_groups, self.weights))])
+
+    def _with_same_images(self, other: "Split") -> "Split":
+        # Hashing gigabytes of pixels again would cost more than a short stage does.
+        vars(other)["images_digest"] = self.images_digest
+        return other
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    train: Split
+    """For a method that needs shortcut-free data, that data."""
+    validation: Split
+    """Distributed like the training data."""
+    declared_group_validation: Split | None = None
+    """Read it as `group_validation`."""
+
+    @property
+    def n_classes(self) -> int:
+        return self.train.n_classes
+
+    @property
+    def group_validation(self) -> Split:
+        """Held-out examples of every group, with their group labels. No selection rule ever sees them."""
+        if self.declared_group_validation is None:
+            raise RunError("task.group_validation was not declared. Set `needs = {Need.VALIDATION_GROUPS}`.")
+        return self.declared_group_validation

@@ -1,0 +1,37 @@
+"""The registry of encoders. An encoder maps float images in [0, 1] to one flat vector each."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from torch import nn
+
+from shortcut_bench.core.registry import Registry
+from shortcut_bench.nets.settings import ModelSettings
+
+ImageShape = tuple[int, int, int]
+EncoderFactory = Callable[[ImageShape, ModelSettings], nn.Module]
+
+BACKBONES = ("densenet121", "resnet18", "resnet50")
+ENCODERS: Registry[EncoderFactory] = Registry(
+    "encoder",
+    dict.fromkeys(("conv", "conv2", "conv4"), __name__) | dict.fromkeys(BACKBONES, "shortcut_bench.nets.backbones"),
+)
+register_encoder = ENCODERS.register
+
+# The paper gives the depths; the widths are ours.
+_FIXED_WIDTHS = {"conv2": (32, 64), "conv4": (32, 64, 128, 256)}
+
+
+def conv_widths(settings: ModelSettings) -> tuple[int, ...]:
+    return _FIXED_WIDTHS.get(settings.encoder, settings.channels)
+
+
+@register_encoder("conv")
+@register_encoder("conv2")
+@register_encoder("conv4")
+def convolutions(shape: ImageShape, settings: ModelSettings) -> nn.Module:
+    """Each layer halves the height and the width."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise((shape[0], *conv_widths(settings))):
+        layers += [nn.Conv2d(inputs, outputs, kernel_size=4, stride=2, padding=1), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.Flatten())

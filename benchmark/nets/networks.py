@@ -1,0 +1,37 @@
+"""Builds the networks of a suite, so that all of its methods get the same ones."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from shortcut_bench.nets.classifier import Classifier, Head
+from shortcut_bench.nets.encoders import ENCODERS, ImageShape, conv_widths
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.nets.vae import Decoder, Vae
+
+
+@dataclass(frozen=True)
+class Networks:
+    """Each call makes a new, untrained network (but for an encoder's pretrained weights)."""
+
+    settings: ModelSettings
+    image_shape: ImageShape
+    n_classes: int
+
+    def encoder(self) -> tuple[nn.Module, int]:
+        """An encoder, and the length of its output."""
+        encoder = ENCODERS.get(self.settings.encoder)(self.image_shape, self.settings)
+        with torch.no_grad():
+            n_features = encoder.eval()(torch.zeros(1, *self.image_shape)).shape[1]
+        return encoder.train(), n_features
+
+    def head(self, inputs: int) -> Head:
+        return Head(inputs, self.settings.head_width, self.n_classes)
+
+    def classifier(self) -> Classifier:
+        encoder, n_features = self.encoder()
+        return Classifier(encoder, self.head(n_features))
+
+    def vae(self, latent_dim: int) -> Vae:
+        return Vae(*self.encoder(), latent_dim, Decoder(latent_dim, conv_widths(self.settings), self.image_shape))

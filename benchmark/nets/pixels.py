@@ -1,0 +1,26 @@
+"""Images are stored as uint8. Networks take floats in [0, 1], laid out channels-last, which convolves faster."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_PIXELS_AT_ONCE = 256 * 32 * 32
+
+
+def to_float(images: Tensor) -> Tensor:
+    if images.dtype != torch.uint8:
+        return images
+    return images.to(torch.float32, memory_format=torch.channels_last).div_(255)
+
+
+def to_uint8(images: Tensor) -> np.ndarray:
+    return (images.detach().clamp(0, 1) * 255).round().to(torch.uint8).cpu().contiguous().numpy()
+
+
+@torch.no_grad()
+def map_images(function: Callable[[Tensor], Tensor], images: Tensor, device: torch.device) -> Tensor:
+    """Apply `function` to any number of images, a batch at a time, in fp32."""
+    size = max(16, _PIXELS_AT_ONCE // (images.shape[-2] * images.shape[-1])) * (8 if device.type == "cuda" else 1)
+    return torch.cat([function(to_float(batch.to(device))) for batch in images.split(size)])

@@ -1,0 +1,67 @@
+"""The variational autoencoder, with a Gaussian posterior and a standard normal prior."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from shortcut_bench.nets.encoders import ImageShape
+
+LOG_VARIANCE_RANGE = (-12.0, 8.0)
+
+
+class Posterior(NamedTuple):
+    mean: Tensor
+    log_variance: Tensor
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.mean + (0.5 * self.log_variance).exp() * noise
+
+    def kl(self) -> Tensor:
+        """KL(q(z | x) || N(0, I)) for each example."""
+        return 0.5 * (self.mean.square() + self.log_variance.exp() - 1 - self.log_variance).sum(1)
+
+
+class Decoder(nn.Module):
+    """A linear layer, then transposed convolutions that each double the height and the width."""
+
+    def __init__(self, latent_dim: int, widths: tuple[int, ...], shape: ImageShape) -> None:
+        super().__init__()
+        channels, self.height, self.width = shape
+        scale = 2 ** len(widths)
+        start = (widths[-1], math.ceil(self.height / scale), math.ceil(self.width / scale))
+        self.linear = nn.Sequential(nn.Linear(latent_dim, math.prod(start)), nn.Unflatten(1, start))
+        self.convolutions = nn.Sequential()
+        for inputs, outputs in pairwise((*reversed(widths), channels)):
+            self.convolutions.append(nn.ReLU(inplace=True))
+            self.convolutions.append(nn.ConvTranspose2d(inputs, outputs, kernel_size=4, stride=2, padding=1))
+
+    def forward(self, z: Tensor) -> Tensor:
+        logits: Tensor = self.convolutions(self.linear(z).contiguous(memory_format=torch.channels_last))
+        if logits.shape[2:] != (self.height, self.width):
+            logits = logits[:, :, : self.height, : self.width]
+        return logits.float().sigmoid()
+
+
+class Vae(nn.Module):
+    def __init__(self, encoder: nn.Module, n_features: int, latent_dim: int, decoder: Decoder) -> None:
+        super().__init__()
+        self.latent_dim = latent_dim
+        self.encoder = encoder
+        self.to_posterior = nn.Linear(n_features, 2 * latent_dim)
+        self.decoder = decoder
+
+    def encode(self, images: Tensor) -> Posterior:
+        mean, log_variance = self.to_posterior(self.encoder(images)).float().chunk(2, dim=1)
+        return Posterior(mean, log_variance.clamp(*LOG_VARIANCE_RANGE))
+
+    def decode(self, z: Tensor) -> Tensor:
+        images: Tensor = self.decoder(z)
+        return images
+
+    def loss(self, images: Tensor, posterior: Posterior, z: Tensor, beta: float) -> Tensor:
+        """For each example, the squared error summed over pixels, plus beta times the KL term."""
+        error = self.decode(z) - images
+        return (error * error).sum((1, 2, 3)) + beta * posterior.kl()

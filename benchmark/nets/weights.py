@@ -1,0 +1,66 @@
+"""Finding and reading pretrained weights. Where they cannot be had we stop: there is no fallback to random ones."""
+
+import os
+import re
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.nets.settings import ModelSettings
+
+IMAGENET = {
+    "densenet121": "timm/densenet121.tv_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+}
+_FILE_ENDINGS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
+
+
+def is_weights_file(weights: str) -> bool:
+    is_name = weights == "imagenet" or re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights)
+    return weights.lower().endswith(_FILE_ENDINGS) or not is_name
+
+
+def find_weights(settings: ModelSettings, *, download: bool) -> Path:
+    """The planner downloads; workers, which may have no network, only look in Hugging Face's cache."""
+    if is_weights_file(settings.weights):
+        if not Path(settings.weights).is_file():
+            raise InputError(
+                f"model.weights: there is no file {settings.weights}.\n"
+                "Give a .safetensors or .pth file, a Hugging Face repository, or `imagenet`."
+            )
+        return Path(settings.weights)
+
+    from huggingface_hub import hf_hub_download
+
+    repository = IMAGENET[settings.encoder] if settings.weights == "imagenet" else settings.weights
+    may_download = download and os.environ.get("SHORTCUT_BENCH_OFFLINE", "") in ("", "0")
+    problem = ""
+    for cached_only in (True, False) if may_download else (True,):
+        try:
+            return Path(hf_hub_download(repository, "model.safetensors", local_files_only=cached_only))
+        except Exception as error:  # the hub's client raises its HTTP library's own types
+            problem = type(error).__name__
+    raise InputError(
+        f"cannot get the pretrained weights {repository} ({problem}).\n"
+        f"Download https://huggingface.co/{repository}/resolve/main/model.safetensors elsewhere and give it as "
+        "--set model.weights=FILE, or start from random weights with --set 'model.weights=\"\"'."
+    )
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+        if is_safetensors:
+            return safetensors.torch.load_file(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        return {name: value for name, value in saved.get("state_dict", saved).items() if isinstance(value, Tensor)}
+    except Exception as error:  # a damaged file can fail anywhere in either reader
+        raise InputError(
+            f"{path} is not a file of weights ({type(error).__name__}).\n"
+            "Download it again; it must be a .safetensors file or a state dict saved by torch."
+        ) from None

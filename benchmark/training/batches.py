@@ -1,0 +1,64 @@
+"""Batches of a fixed shape, drawn on the device with replacement."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.task import Split
+from shortcut_bench.nets.pixels import to_float
+from shortcut_bench.training.augmentation import augment
+
+# Integer tickets add up exactly on every device, which float32 weights would not.
+_TICKETS = 2**31
+
+
+@dataclass(eq=False)
+class Batch:
+    """Each field is gathered when it is first read, so a step pays only for what it uses."""
+
+    indices: Tensor
+    """Where the examples are in the split. One may appear twice."""
+    step: Tensor
+    """How many steps came before this one."""
+    generator: torch.Generator
+    """The stage's own randomness, which checkpoints keep."""
+    _split: Split
+    _augmentation: str = "none"
+
+    @cached_property
+    def images(self) -> Tensor:
+        """Floats in [0, 1], (n, channels, height, width)."""
+        stored = self._split.images
+        images = stored.index_select(0, self.indices.to(stored.device)).to(self.indices.device)
+        return to_float(augment(images, self._augmentation, self.generator))
+
+    @cached_property
+    def labels(self) -> Tensor:
+        return self._split.labels[self.indices]
+
+    @cached_property
+    def groups(self) -> Tensor:
+        return self._split.groups[self.indices]
+
+    def noise_like(self, tensor: Tensor) -> Tensor:
+        """Standard normal noise."""
+        return torch.randn(tensor.shape, generator=self.generator, device=tensor.device)
+
+
+class Sampler:
+    """Draws indices in proportion to a split's weights, with no Python state, so that it can be captured."""
+
+    def __init__(self, split: Split) -> None:
+        self.device = split.labels.device
+        self.total = len(split)
+        self.ends: Tensor | None = None
+        if split.weights is not None:
+            weights = split.weights.cpu().double()
+            ends = (weights / weights.sum() * _TICKETS).ceil().long().cumsum(0)
+            self.total, self.ends = int(ends[-1]), ends.to(self.device)
+
+    def draw(self, n: int, generator: torch.Generator) -> Tensor:
+        tickets = torch.randint(2**62, (n,), generator=generator, device=self.device) % self.total
+        return tickets if self.ends is None else torch.searchsorted(self.ends, tickets, right=True)

@@ -1,0 +1,54 @@
+"""Replaying a step as a CUDA graph."""
+
+import torch
+
+from shortcut_bench.core.console import warn
+from shortcut_bench.training.step import Step
+
+WARM_UP_STEPS = 3
+
+
+def why_not_capturable(step: Step, capturable: bool) -> str:
+    if not capturable:
+        return "the method does not set `capturable = True`"
+    if step.split.images.device != step.device:
+        return "the images do not fit on the GPU"
+    return ""
+
+
+class GraphedStep:
+    """Takes a few eager steps, which create the optimiser's state, then captures one and replays it."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.eager_steps = 0
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.fallback_reason = ""
+
+    def __call__(self) -> None:
+        if self.eager_steps == WARM_UP_STEPS and self.graph is None:
+            self._capture()
+        if self.graph is not None:
+            self.graph.replay()
+        else:
+            self.step()
+            self.eager_steps += 1
+
+    def _capture(self) -> None:
+        """Capturing runs nothing, so after a failure the eager steps go on from the same weights."""
+        randomness = self.step.generator.get_state()
+        graph = torch.cuda.CUDAGraph()
+        graph.register_generator_state(self.step.generator)
+        stream = torch.cuda.current_stream()
+        self.step.optimizer.zero_grad()
+        try:
+            # thread_local lets the other runs on this GPU go on waiting for their events.
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                self.step()
+        except RuntimeError as error:
+            self.fallback_reason = str(error.__context__ or error).splitlines()[0]
+            warn(f"{type(self.step.objective).__name__} cannot be captured and runs eagerly: {self.fallback_reason}")
+            self.step.generator = torch.Generator(self.step.device)
+            self.step.generator.set_state(randomness)
+        else:
+            self.graph = graph

@@ -1,0 +1,82 @@
+"""The one training loop."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from shortcut_bench.core.errors import RunError
+from shortcut_bench.training.checkpoints import History
+from shortcut_bench.training.graph import GraphedStep, why_not_capturable
+from shortcut_bench.training.step import Step
+
+STEPS_BETWEEN_LOOKS = 25
+"""Reading the loss makes the host wait for a GPU, so it is done only this often."""
+MAX_CURVE_POINTS = 200
+
+
+def train(
+    step: Step, history: History, *, capturable: bool, pause: Callable[[int], None], checkpoint: Callable[[], None]
+) -> None:
+    """Go on from `history.steps` to `step.steps`. `pause` is called whenever some steps have been queued."""
+    advance: Callable[[], None] = step
+    if step.device.type == "cuda" and step.settings.cuda_graphs:
+        history.fallback_reason = why_not_capturable(step, capturable)
+        advance = step if history.fallback_reason else GraphedStep(step)
+    interval = float(os.environ.get("SHORTCUT_BENCH_CHECKPOINT_SECONDS", 15))
+    looked = saved = time.monotonic()
+    step.objective.train()
+    with _threads(history.threads), _side_stream(step.device, isinstance(advance, GraphedStep)):
+        while history.steps < step.steps:
+            n = min(STEPS_BETWEEN_LOOKS - history.steps % STEPS_BETWEEN_LOOKS, step.steps - history.steps)
+            step.loss_sum.zero_()
+            for _ in range(n):
+                advance()
+            history.steps += n
+            pause(history.steps)
+            _note_loss(history, step.loss_sum.item() / n, type(step.objective).__name__)
+            if isinstance(advance, GraphedStep):
+                history.path = "eager" if advance.graph is None else "cuda_graph"
+                history.fallback_reason = advance.fallback_reason
+            now = time.monotonic()
+            history.seconds += now - looked
+            looked = now
+            if now - saved >= interval and history.steps < step.steps:
+                checkpoint()
+                saved = time.monotonic()
+
+
+def _note_loss(history: History, loss: float, stage: str) -> None:
+    if not math.isfinite(loss):
+        raise RunError(f"the loss of {stage} became {loss} by step {history.steps}. Lower training.learning_rate.")
+    # The spacing doubles whenever the curve is full, so that it does not grow with the steps.
+    spacing = STEPS_BETWEEN_LOOKS
+    while spacing * MAX_CURVE_POINTS < history.steps:
+        spacing *= 2
+    history.curve = [*(point for point in history.curve if point[0] % spacing == 0), (history.steps, loss)]
+
+
+@contextmanager
+def _threads(n: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(n)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _side_stream(device: torch.device, wanted: bool) -> Iterator[None]:
+    """The default stream cannot be captured."""
+    if not wanted or torch.cuda.current_stream(device) != torch.cuda.default_stream(device):
+        yield
+        return
+    stream = torch.cuda.Stream(device)
+    stream.wait_stream(torch.cuda.default_stream(device))
+    with torch.cuda.stream(stream):
+        yield
+    torch.cuda.default_stream(device).wait_stream(stream)

@@ -1,0 +1,41 @@
+"""What the loop trains."""
+
+from typing import ClassVar, Self
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from shortcut_bench.core.task import Split
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.training.batches import Batch
+
+
+class Objective(nn.Module):
+    """Networks and their loss. The trainer builds it as `Objective(nets, split, **settings)`.
+
+    State that changes while training lives in buffers, updated in place: then checkpoints keep it and CUDA graphs
+    see it.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise it when a built-in stage's results change."""
+    stage_key: str = ""
+    """Set once it is trained. A trained stage may be a setting of a later one."""
+
+    def loss(self, batch: Batch) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define loss(self, batch)")
+
+    def train(self, mode: bool = True) -> Self:
+        # A finished stage inside a later one stays frozen, batch-norm statistics included.
+        return super().train(mode and not self.stage_key)
+
+
+class CrossEntropy(Objective):
+    """The suite's classifier, trained by empirical risk minimisation."""
+
+    def __init__(self, nets: Networks, train: Split) -> None:
+        super().__init__()
+        self.classifier = nets.classifier()
+
+    def loss(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(self.classifier(batch.images), batch.labels)

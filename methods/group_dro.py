@@ -1,0 +1,62 @@
+"""GroupDRO (Sagawa et al., 2020): minimise a mix of the groups' losses that shifts towards the worst group."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from shortcut_bench.core.method import Method, register
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.settings import NonNegative
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods._groups import note_empty_groups
+from shortcut_bench.methods._losses import membership
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.training.batches import Batch
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.trainer import Trainer
+
+
+class WorstGroupLoss(Objective):
+    group_weights: Tensor
+
+    def __init__(self, nets: Networks, train: Split, eta: float) -> None:
+        super().__init__()
+        self.classifier, self.eta = nets.classifier(), eta
+        # Each group starts with its share of the draws; an empty group starts at zero and stays there.
+        weights = None if train.weights is None else train.weights.cpu()
+        shares = torch.bincount(train.groups.cpu(), weights, minlength=train.n_groups).float()
+        self.register_buffer("group_weights", shares / shares.sum())
+
+    def loss(self, batch: Batch) -> Tensor:
+        return self.mix(F.cross_entropy(self.classifier(batch.images), batch.labels, reduction="none"), batch.groups)
+
+    def mix(self, losses: Tensor, groups: Tensor) -> Tensor:
+        member = membership(groups, len(self.group_weights))
+        group_losses = (member * losses[:, None]).sum(0) / member.sum(0).clamp_min(1)
+        # q_g <- q_g * exp(eta * loss_g), normalised
+        self.group_weights.copy_((self.group_weights.log() + self.eta * group_losses.detach()).softmax(0))
+        return (self.group_weights * group_losses).sum()
+
+
+@register("group_dro", label="GroupDRO")
+@dataclass(frozen=True)
+class GroupDro(Method):
+    needs = (Need.TRAINING_GROUPS,)
+    rule = "worst_group"
+    capturable = True
+    search_space: ClassVar[dict[str, Range]] = {
+        **LEARNING_RATES,
+        "training.weight_decay": LogUniform(1e-5, 1e-2),
+        "eta": LogUniform(1e-3, 1e-1),
+    }
+
+    eta: NonNegative = 0.01
+    """The step size of the group weights."""
+
+    def fit(self, task: Task, trainer: Trainer) -> nn.Module:
+        note_empty_groups(task.train, trainer)
+        return trainer.stage(WorstGroupLoss, task.train.balanced_over(task.train.groups), eta=self.eta).classifier

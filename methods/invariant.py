@@ -1,0 +1,13 @@
+"""Invariant: Naive-Class on data whose shortcut is removed, or independent of the label. An oracle."""
+
+from dataclasses import dataclass
+
+from shortcut_bench.core.method import register
+from shortcut_bench.core.needs import Need
+from shortcut_bench.methods.naive_class import NaiveClass
+
+
+@register("invariant", label="Invariant")
+@dataclass(frozen=True)
+class Invariant(NaiveClass):
+    needs = (Need.SHORTCUT_FREE_DATA,)

@@ -1,0 +1,63 @@
+"""Learning from Failure (Nam et al., 2020): beside a biased model, train one on what the biased model finds hard."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from shortcut_bench.core.method import Method, register
+from shortcut_bench.core.search import LEARNING_RATES, Range, Uniform
+from shortcut_bench.core.settings import Probability, Share
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods._losses import generalised_cross_entropy
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.training.batches import Batch
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.trainer import Trainer
+
+
+class BiasedAndDebiased(Objective):
+    running_losses: Tensor
+    labels: Tensor
+
+    def __init__(self, nets: Networks, train: Split, q: float, decay: float) -> None:
+        super().__init__()
+        self.biased, self.debiased = nets.classifier(), nets.classifier()
+        self.q, self.decay, self.n_classes = q, decay, train.n_classes
+        self.register_buffer("running_losses", torch.zeros(2, len(train)))
+        self.register_buffer("labels", train.labels, persistent=False)
+
+    def loss(self, batch: Batch) -> Tensor:
+        scores = self.biased(batch.images), self.debiased(batch.images)
+        losses = torch.stack([F.cross_entropy(each, batch.labels, reduction="none") for each in scores])
+        weights = self.difficulty(losses.detach(), batch.indices)
+        return (generalised_cross_entropy(scores[0], batch.labels, self.q) + weights * losses[1]).mean()
+
+    def difficulty(self, losses: Tensor, indices: Tensor) -> Tensor:
+        """L_b / (L_b + L_d), from running losses that are each scaled by their class's largest."""
+        running = self.decay * self.running_losses[:, indices] + (1 - self.decay) * losses
+        self.running_losses[:, indices] = running
+        largest = losses.new_full((2, self.n_classes), 1e-12)
+        largest.scatter_reduce_(1, self.labels.expand(2, -1), self.running_losses, "amax")
+        biased, debiased = running / largest[:, self.labels[indices]]
+        return biased / (biased + debiased + 1e-8)
+
+
+@register("lff", label="LfF")
+@dataclass(frozen=True)
+class LearningFromFailure(Method):
+    capturable = True
+    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "q": Uniform(0.1, 0.9)}
+
+    q: Probability = 0.7
+    """Of the biased model's generalised cross-entropy."""
+    decay: Share = 0.7
+    """Of each example's running losses."""
+
+    def fit(self, task: Task, trainer: Trainer) -> nn.Module:
+        return trainer.stage(BiasedAndDebiased, task.train, q=self.q, decay=self.decay).debiased
+
+    def cost(self) -> float:
+        return 2.0

@@ -1,0 +1,21 @@
+"""Naive-VAE-Class: a VAE and a head on all of z, trained together."""
+
+from dataclasses import dataclass
+
+from shortcut_bench.core.method import register
+from shortcut_bench.core.task import Task
+from shortcut_bench.methods._chroma import SupervisedVae, SupervisedVaeMethod
+from shortcut_bench.nets.latent_classifier import LatentClassifier
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.training.trainer import Trainer
+
+
+@register("naive_vae_class", label="Naive-VAE-Class")
+@dataclass(frozen=True)
+class NaiveVaeClass(SupervisedVaeMethod):
+    def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
+        joint = trainer.stage(SupervisedVae, task.train, **self.stage_settings(z1_dim=self.latent_dim))
+        return LatentClassifier(joint.vae, joint.head)
+
+    def blank(self, nets: Networks) -> LatentClassifier:
+        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.latent_dim))

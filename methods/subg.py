@@ -1,0 +1,28 @@
+"""SUBG (Idrissi et al., 2022): ERM with every group cut to the size of the smallest."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import nn
+
+from shortcut_bench.core.method import Method, register
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.task import Task
+from shortcut_bench.methods._groups import equal_subsample, note_empty_groups
+from shortcut_bench.training.objective import CrossEntropy
+from shortcut_bench.training.trainer import Trainer
+
+
+@register("subg", label="SUBG")
+@dataclass(frozen=True)
+class SubsampleGroups(Method):
+    needs = (Need.TRAINING_GROUPS,)
+    rule = "worst_group"
+    capturable = True
+    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "training.weight_decay": LogUniform(1e-5, 1e-2)}
+
+    def fit(self, task: Task, trainer: Trainer) -> nn.Module:
+        note_empty_groups(task.train, trainer)
+        kept = equal_subsample(task.train.groups, trainer.generator("subsample"))
+        return trainer.stage(CrossEntropy, task.train.sampled_by(kept)).classifier

@@ -1,0 +1,94 @@
+"""Cross-Risk Minimisation (Pezeshki et al., 2024): twins discover environments, and GroupDRO trains on them."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from msgspec import Meta
+from torch import Tensor, nn
+
+from shortcut_bench.core.method import Method, register
+from shortcut_bench.core.needs import INFERRED_GROUPS
+from shortcut_bench.core.search import Range
+from shortcut_bench.core.settings import NonNegative, Positive
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods._groups import note_empty_groups
+from shortcut_bench.methods._losses import membership
+from shortcut_bench.methods.group_dro import GroupDro, WorstGroupLoss
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.training.batches import Batch
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.trainer import Trainer
+
+
+def flip_probability(held_out_scores: Tensor) -> Tensor:
+    """(p_max - 1/K) * K / (K - 1): 0 for a guess, 1 for certainty."""
+    n_classes = held_out_scores.shape[1]
+    return (held_out_scores.softmax(1).amax(1) * n_classes - 1) / (n_classes - 1)
+
+
+class Twins(Objective):
+    """Each example is held in by one twin, which trains on it, and held out by the other, which may relabel it."""
+
+    labels: Tensor
+    in_first: Tensor
+
+    def __init__(self, nets: Networks, train: Split) -> None:
+        super().__init__()
+        self.first, self.second = nets.classifier(), nets.classifier()
+        self.register_buffer("labels", train.labels.clone())
+        self.register_buffer("in_first", torch.rand(len(train), 1) < 0.5)
+
+    def loss(self, batch: Batch) -> Tensor:
+        first, second, in_first = self.first(batch.images), self.second(batch.images), self.in_first[batch.indices]
+        held_in, held_out = torch.where(in_first, first, second), torch.where(in_first, second, first).detach()
+        labels = self.labels[batch.indices]
+        flips = torch.rand(labels.shape, generator=batch.generator, device=labels.device) < flip_probability(held_out)
+        # An example drawn twice may get two outcomes. Plain assignment would pick one differently on each device.
+        self.labels.scatter_reduce_(
+            0, batch.indices, torch.where(flips, held_out.argmax(1), labels), "amax", include_self=False
+        )
+        weights = 1 / membership(labels, held_in.shape[1]).sum(0)[labels]
+        return (weights * F.cross_entropy(held_in, labels, reduction="none")).sum() / weights.sum()
+
+    def environments(self, split: Split, trainer: Trainer) -> Split:
+        """Environment 1 holds the examples that either twin gets wrong."""
+        wrong = [trainer.predict(twin, split.images).argmax(1) != split.labels for twin in (self.first, self.second)]
+        return split.grouped_by(wrong[0] | wrong[1], n_shortcuts=2)
+
+
+@register("xrm", label="XRM")
+@dataclass(frozen=True)
+class CrossRiskMinimisation(Method):
+    rule = INFERRED_GROUPS
+    capturable = True
+    search_space: ClassVar[dict[str, Range]] = GroupDro.search_space
+
+    twin_rates: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (1.0, 0.3)
+    """Multiples of the learning rate to try for the twins. The one that leaves most labels flipped is kept."""
+    twin_length: Positive = 0.5
+    """How long the twins train, as a multiple of a plain classifier's length."""
+    eta: NonNegative = 0.01
+    """GroupDRO's step size."""
+
+    def fit(self, task: Task, trainer: Trainer) -> nn.Module:
+        tried = [
+            trainer.stage(
+                Twins,
+                task.train,
+                length=self.twin_length,
+                training={"learning_rate": rate * trainer.training.learning_rate, "class_balanced": False},
+            )
+            for rate in self.twin_rates
+        ]
+        twins = max(tried, key=lambda each: int((each.labels != task.train.labels).sum()))
+        train, validation = twins.environments(task.train, trainer), twins.environments(task.validation, trainer)
+        note_empty_groups(train, trainer)
+        classifier = trainer.stage(WorstGroupLoss, train.balanced_over(train.groups), eta=self.eta).classifier
+        right = (trainer.predict(classifier, validation.images).argmax(1) == validation.labels).float()
+        trainer.own_score = min(right[validation.groups == group].mean().item() for group in validation.groups.unique())
+        return classifier
+
+    def shared_stage(self) -> tuple[Any, float]:
+        return ["twins", self.twin_rates, self.twin_length], 2 * len(self.twin_rates) * self.twin_length
