@@ -1,0 +1,149 @@
+"""Reading an image as people save it, and bringing it to a suite's shape."""
+
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.datasets.limits import MAX_PIXELS
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
+"""Pillow knows more, but hands some, such as PostScript, to other programs."""
+_LISTED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Zipped:
+    """An image that is still in its archive."""
+
+    archive: zipfile.ZipFile
+    member: zipfile.ZipInfo
+
+    def __str__(self) -> str:
+        return f"{self.archive.filename}/{self.member.filename}"
+
+
+class Unreadable(Exception):
+    """One image cannot be read. The message is the cause."""
+
+
+def read_images(images: Iterable[Any], preprocessing: Mapping[str, Any]) -> np.ndarray:
+    """Paths or PIL images as uint8 (n, channels, height, width), read as the suite's own images were."""
+    arrays, problems = [], []
+    for index, image in enumerate([images] if isinstance(images, str | os.PathLike | Image.Image) else images):
+        try:
+            arrays.append(read_image(image, preprocessing))
+        except Unreadable as cause:
+            problems.append(f"{name_of(image, index)}: {cause}")
+    if problems:
+        raise unreadable_images(problems)
+    return np.stack(arrays) if arrays else np.zeros((0, *shape_of(preprocessing)), np.uint8)
+
+
+def read_image(item: Any, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    if isinstance(item, Image.Image):
+        return fit(_plain(item), preprocessing)
+    if not isinstance(item, str | os.PathLike | Zipped):
+        raise Unreadable(f"is a {type(item).__name__}, not a path or a PIL image")
+    try:
+        if isinstance(item, Zipped):
+            return _decode(io.BytesIO(item.archive.read(item.member)), preprocessing)
+        if not Path(item).is_file():
+            raise Unreadable("is not a file" if Path(item).exists() else "is missing")
+        with Path(item).open("rb") as file:
+            return _decode(file, preprocessing)
+    except (Unreadable, MemoryError):
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise Unreadable(f"has more than {MAX_PIXELS:,} pixels, which is the limit") from None
+    except Exception as error:  # Pillow's decoders raise many types for a damaged file.
+        denied = getattr(error, "strerror", None)
+        raise Unreadable(f"cannot be read ({denied})" if denied else f"is damaged ({error})") from None
+
+
+def fit(image: Image.Image, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    channels, height, width = shape_of(preprocessing)
+    crop = preprocessing["crop"]
+    resample = Image.Resampling[preprocessing["interpolation"].upper()]
+    image = image.convert("L" if channels == 1 else "RGB")
+    if (border := preprocessing.get("border")) and image.size == (border["side"], border["side"]):
+        image = ImageOps.expand(image, border["pixels"])
+    if crop == "pad":
+        image = ImageOps.pad(image, (width, height), resample)
+    elif crop != "none":
+        scale = min(image.width / width, image.height / height) * (1 if crop == "center" else crop)
+        wide, high = max(1, round(width * scale)), max(1, round(height * scale))
+        left, top = (image.width - wide) // 2, (image.height - high) // 2
+        image = image.crop((left, top, left + wide, top + high))
+    return np.asarray(image.resize((width, height), resample)).reshape(height, width, channels).transpose(2, 0, 1)
+
+
+def fit_pixels(pixels: np.ndarray, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    """`fit` for a batch: uint8 (n, height, width) or (n, channels, height, width)."""
+    pixels = pixels[:, None] if pixels.ndim == 3 else pixels
+    if (border := preprocessing.get("border")) and pixels.shape[2:] == (border["side"], border["side"]):
+        pixels = np.pad(pixels, [(0, 0), (0, 0), *[(border["pixels"], border["pixels"])] * 2])
+    if pixels.shape[1:] == shape_of(preprocessing) and isinstance(preprocessing["crop"], str):
+        return pixels
+    planes = (image[0] if len(image) == 1 else image.transpose(1, 2, 0) for image in pixels)
+    return np.stack([fit(Image.fromarray(plane), preprocessing) for plane in planes])
+
+
+def shape_of(preprocessing: Mapping[str, Any]) -> tuple[int, int, int]:
+    return preprocessing["channels"], preprocessing["height"], preprocessing["width"]
+
+
+def name_of(item: Any, index: int) -> str:
+    return str(item) if isinstance(item, str | os.PathLike | Zipped) else f"image {index}"
+
+
+def unreadable_images(problems: list[str], full_list: Path | None = None) -> InputError:
+    """With somewhere to put the whole list, the message is kept to a readable length."""
+    shown = problems
+    if full_list and len(problems) > _LISTED:
+        full_list.write_text("\n".join(problems) + "\n", encoding="utf-8", errors="backslashreplace")
+        shown = [*problems[:_LISTED], f"... and {len(problems) - _LISTED:,} more; all are listed in {full_list}"]
+    count = "1 image" if len(problems) == 1 else f"{len(problems):,} images"
+    lines = "".join(f"  {problem}\n" for problem in shown)
+    return InputError(f"{count} cannot be read:\n{lines}Replace each with a good copy, or take it out of the data.")
+
+
+def _decode(file: Any, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    Image.init()
+    try:
+        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    except UnidentifiedImageError:
+        file.seek(0)
+        start = file.read(132)
+        if start[128:] == b"DICM":
+            raise Unreadable("is a DICOM file; convert it to PNG") from None
+        if start.lstrip().startswith(b"<"):
+            raise Unreadable("is a web page or other markup, not an image") from None
+        raise Unreadable("is not an image in a format that can be read" if start else "is empty") from None
+    with image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Unreadable(f"has {image.width:,} × {image.height:,} pixels, and the limit is {MAX_PIXELS:,}")
+        image.load()
+        return fit(_plain(image), preprocessing)
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """Upright, with 8 bits a channel, and with white behind whatever is transparent."""
+    if image.getexif().get(0x0112, 1) != 1:
+        image = ImageOps.exif_transpose(image) or image
+    if image.mode == "F" or image.mode.startswith("I"):
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        low, high = 0.0, 1.0 if image.mode == "F" else 65535.0
+        if values.min() < low or values.max() > high:
+            low, high = values.min(), values.max()
+        return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image

@@ -1,0 +1,155 @@
+"""From a suite's `[data]` and `[shortcut]` tables to the arrays that runs read."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from shortcut_bench.core.data import DataInfo, Examples, PreparedData
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.settings import as_table, parse
+from shortcut_bench.datasets import decoding
+from shortcut_bench.datasets.cache import Writer, cached
+from shortcut_bench.datasets.images import shape_of
+from shortcut_bench.datasets.layout import Layout, drawn_layout
+from shortcut_bench.datasets.mixtures import Mixture
+from shortcut_bench.datasets.pool import TRAINING, Pool, check, make_pool
+from shortcut_bench.datasets.rendering import drawn, render, summarise
+from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
+from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, register_source
+from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
+
+__all__ = [
+    "SHORTCUTS",
+    "SOURCES",
+    "estimate_bytes",
+    "locate",
+    "path_free",
+    "prepare",
+    "register_shortcut",
+    "register_source",
+    "resolve",
+    "shortcut_class",
+]
+
+VERSION = 1
+"""Raised when the same sources and shortcuts come to give other splits."""
+
+Table = dict[str, Any]
+
+
+def resolve(data: Mapping[str, Any], shortcut: Mapping[str, Any], base: Path) -> tuple[Table, Table]:
+    """Check both tables. Return them with every default filled in, and with paths made absolute against `base`."""
+    source, kind = _source(data), _kind(shortcut)
+    table = {"source": data["source"], **as_table(source)}
+    for key in source.path_keys:
+        if table[key] is not None:
+            table[key] = str((base / Path(table[key].replace("\\", "/")).expanduser()).absolute())
+    return table, {"kind": shortcut.get("kind", "none"), **as_table(kind)}
+
+
+def path_free(data: Mapping[str, Any]) -> Table:
+    paths = SOURCES.get(data["source"]).path_keys
+    return {key: value for key, value in data.items() if key not in paths}
+
+
+def shortcut_class(shortcut: Mapping[str, Any]) -> type | None:
+    name = shortcut.get("kind", "none")
+    return SHORTCUTS.get(name) if isinstance(name, str) else None
+
+
+def locate(data: Table, shortcut: Table, data_root: Path) -> str:
+    """Fetch what is missing, check all that can be checked without decoding, and return a stamp of the files."""
+    source, kind = _source(data), _kind(shortcut)
+    source.fetch(data_root)
+    kind.fetch(data_root)
+    stamp, found = _survey(source, kind, data_root)
+    if found is not None:
+        _layout(make_pool(source, found), kind)
+    return stamp
+
+
+def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> PreparedData:
+    source, kind = _source(data), _kind(shortcut)
+    stamp, listed = _survey(source, kind, data_root)
+    home = cache / "data"
+    folder = home / f"prepared-{digest([path_free(data), shortcut, stamp])}"
+
+    def build(writer: Writer) -> Any:
+        found = listed or source.load(data_root)
+        check(found)
+        images = decoding.decoded(found.images, source.preprocessing(), home)
+        pool = make_pool(source, found, np.load(images / "contents.npy"))
+        layout = _layout(pool, kind)
+        shape = render(writer, pool, layout, kind, images / "pixels.npy", data_root)
+        return msgspec.to_builtins(summarise(writer, pool, layout, shape, found.listed))
+
+    info = msgspec.convert(cached(folder, build), DataInfo)
+
+    def examples(split: str) -> Examples:
+        # Copy-on-write: torch takes such a map without a warning, and nothing can write through to the cache.
+        arrays = {
+            field.name: np.load(folder / f"{split}.{field.name}.npy", mmap_mode="c" if field.name == "images" else None)
+            for field in fields(Examples)
+        }
+        return Examples(**arrays)
+
+    return PreparedData(info, {split: examples(split) for split in info.counts})
+
+
+def estimate_bytes(data: Table, shortcut: Table, data_root: Path) -> int:
+    """The size of the prepared splits' images together. The cache also holds the decoded source."""
+    source, kind = _source(data), _kind(shortcut)
+    pool = make_pool(source, source.load(data_root))
+    layout = _layout(pool, kind)
+    blank = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
+    scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
+    shape = drawn(kind, blank, np.zeros(1, np.int64), scene).shape
+    return prod(shape) * sum(len(selection.rows) for selection in layout.splits.values())
+
+
+def _source(data: Mapping[str, Any]) -> Source:
+    if not isinstance(data, Mapping) or not isinstance(data.get("source"), str):
+        raise InputError(
+            f"data.source is missing, or is not a name.\nUnder [data], set it to one of {', '.join(SOURCES.names())}."
+        )
+    return parse(SOURCES.get(data["source"]), {key: data[key] for key in data if key != "source"}, "data")
+
+
+def _kind(shortcut: Mapping[str, Any]) -> ShortcutKind:
+    name = shortcut.get("kind", None if shortcut else "none") if isinstance(shortcut, Mapping) else None
+    if not isinstance(name, str):
+        raise InputError(
+            "shortcut.kind is missing, or is not a name.\n"
+            f"Under [shortcut], set it to one of {', '.join(SHORTCUTS.names())}."
+        )
+    return parse(SHORTCUTS.get(name), {key: shortcut[key] for key in shortcut if key != "kind"}, "shortcut")
+
+
+def _survey(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str, LabelledImages | None]:
+    """The stamp, and the source's list if it had to be read for that."""
+    files, found = source.files(data_root), None
+    if files is None:
+        found = source.load(data_root)
+        check(found)
+    content = images_stamp(files or []) if found is None else listing_stamp(found)
+    code = [VERSION, decoding.VERSION, code_stamp(type(source)), code_stamp(type(kind))]
+    return digest([code, content, images_stamp(kind.files(data_root))]), found
+
+
+def _layout(pool: Pool, kind: ShortcutKind) -> Layout:
+    assert isinstance(kind, Mixture | Shortcut)
+    layout = kind.layout(pool) if isinstance(kind, Mixture) else drawn_layout(pool, kind)
+    for name, selection in layout.splits.items():
+        if not len(selection.rows):
+            raise InputError(
+                f"there are too few images for the split {name!r}: it would be empty.\n"
+                "Add images, or raise data.validation_share or data.max_eval. "
+                "Validation is halved, so it needs two images (or patients) of some class and group."
+            )
+    return layout

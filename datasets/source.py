@@ -1,0 +1,112 @@
+"""What a source of images is: settings, and a `load` that lists images with their labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from msgspec import Meta
+
+from shortcut_bench.core.registry import Registry
+from shortcut_bench.core.settings import Count, Natural, Probability, Share
+
+Size = Annotated[int, Meta(ge=8, le=1024)]
+Crop = Literal["center", "pad", "none"] | Annotated[float, Meta(gt=0, le=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledImages:
+    """A source's images, before any shortcut. Every sequence has one entry an image."""
+
+    images: Sequence[Any] | np.ndarray
+    """Paths of image files, PIL images, or uint8 pixels: (n, height, width) or (n, channels, height, width)."""
+    labels: Sequence[int] | np.ndarray
+    """Indices into `class_names`."""
+    class_names: Sequence[str]
+    groups: Sequence[int] | np.ndarray | None = None
+    """Indices into `group_names`: a shortcut that the images already have, such as the background."""
+    group_names: Sequence[str] = ()
+    splits: Sequence[int] | np.ndarray | None = None
+    """0 for training, 1 for validation, 2 for test. A split that is missing is carved from training."""
+    patients: Sequence[Any] | np.ndarray | None = None
+    """Images with equal values here stay in one split."""
+    originals: Sequence[Any] | np.ndarray | None = None
+    """Images with equal values here are versions of one image."""
+    listed: int | None = None
+    """How many images the source's list names, if some of them are not on disk."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for the table's notes."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The base of every source. Its fields are the keys of a suite's `[data]` table."""
+
+    size: Size = 64
+    """Images are brought to this height and width."""
+    channels: Literal[1, 3] = 3
+    crop: Crop = "center"
+    """The largest central square, a share of its side, `pad` to a square with black, or `none` to stretch."""
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box"] = "bilinear"
+    seed: Natural = 0
+    """Decides the splits and who gets which shortcut. Training has its own seeds."""
+    validation_share: Share = 0.15
+    test_share: Share = 0.2
+    """The shares of the images that are held out, where the source lacks that split."""
+    label_noise: Probability = 0.0
+    """The share of labels, in every split, that is changed to another class."""
+    balance_classes: bool = False
+    """Cut the classes to one size for training and validation, and weigh them equally in tests."""
+    max_train: Count | None = None
+    max_eval: Count | None = None
+    """Caps on the training images, and on each of the validation and the test images."""
+    private: bool = True
+    """Keep the images out of records and reports."""
+
+    version: ClassVar[int] = 1
+    """Raised when the same files and settings come to give other data."""
+    path_keys: ClassVar[tuple[str, ...]] = ()
+    """The fields that are paths. They are relative to the suite file, and never enter an id."""
+    drop_copies: ClassVar[bool] = False
+    """Whether to keep only one of each set of identical images."""
+
+    def load(self, data_root: Path) -> LabelledImages:
+        """List the images. This runs on login nodes too, so give paths and leave the decoding to us."""
+        raise NotImplementedError(f"{type(self).__name__} must define load(self, data_root)")
+
+    def fetch(self, data_root: Path) -> None:
+        """Download what is missing. No other method may use the network."""
+
+    def files(self, data_root: Path) -> list[Path] | None:
+        """Every file that `load` reads. Naming them saves a call of `load` when the data is cached."""
+        return None
+
+    def preprocessing(self) -> dict[str, Any]:
+        """The recipe that `images.fit` follows."""
+        shape = {"channels": self.channels, "height": self.size, "width": self.size}
+        return {**shape, "crop": self.crop, "interpolation": self.interpolation}
+
+
+SOURCES: Registry[type[Source]] = Registry(
+    "data source",
+    {
+        name: f"shortcut_bench.datasets.{name}"
+        for name in ("digits", "celeba", "mnist", "fashion_mnist", "chest_xray", "waterbirds", "table", "folders")
+    },
+)
+
+S = TypeVar("S", bound=type[Source])
+
+
+def register_source(name: str) -> Callable[[S], S]:
+    """Make a frozen dataclass that extends `Source` available as `data.source = name`."""
+
+    def decorate(source: S) -> S:
+        if not (isinstance(source, type) and issubclass(source, Source) and "__dataclass_fields__" in vars(source)):
+            raise TypeError("@register_source goes above @dataclass(frozen=True), on a class that extends Source")
+        SOURCES.add(name, source)
+        return source
+
+    return decorate
