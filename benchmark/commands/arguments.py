@@ -1,0 +1,59 @@
+"""The options that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from shortcut_bench.suites.names import DEFAULT_SUITE
+
+
+def add_suite(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite", default=DEFAULT_SUITE, metavar="NAME|FILE.toml", help="the experiment (default: %(default)s)"
+    )
+
+
+def add_results(parser: ArgumentParser) -> None:
+    parser.add_argument("--results", default="results", metavar="DIR", help="records and tables (default: ./results)")
+
+
+def add_cache(parser: ArgumentParser) -> None:
+    parser.add_argument("--cache", metavar="DIR", help="decoded data, stages and checkpoints (default: RESULTS/.cache)")
+
+
+def add_data_options(parser: ArgumentParser) -> None:
+    """All that decides which data a suite uses, and where it is kept."""
+    add_suite(parser)
+    parser.add_argument("--preset", metavar="quick|paper", help="default: paper on SLURM or CUDA, else quick")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="any key of the suite file, with a TOML value or a bare word; a list makes a grid; may be repeated",
+    )
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        dest="plugins",
+        metavar="FILE.py",
+        help="a file that registers your own methods or data; may be repeated",
+    )
+    parser.add_argument("--data-root", metavar="DIR", help="default: $SHORTCUT_BENCH_DATA, or ./data; may be read-only")
+    add_results(parser)
+    add_cache(parser)
+    parser.add_argument(
+        "--launcher",
+        metavar="auto|local|slurm",
+        help="auto, the default, is SLURM where a controller answers and this is not inside an allocation",
+    )
+    parser.add_argument("--device", metavar="cpu|cuda|mps", help="default: cuda on SLURM, else the best one here")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def as_fields(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if value is not None}

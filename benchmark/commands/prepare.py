@@ -1,0 +1,32 @@
+"""`prepare`: fetch, check and cache a suite's data."""
+
+from argparse import ArgumentParser, Namespace
+
+from shortcut_bench.commands.arguments import add_data_options, as_fields
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_data_options(parser)
+
+
+def main(arguments: Namespace) -> int:
+    from rich.console import Console
+
+    from shortcut_bench.core.console import say
+    from shortcut_bench.datasets.overview import describe
+    from shortcut_bench.running.cache_use import using_cache
+    from shortcut_bench.running.launch import plan_launch
+    from shortcut_bench.running.options import RunOptions
+    from shortcut_bench.running.preparing import prepare_variant
+
+    # The launcher and the device only choose the preset, as they will for `run`.
+    launch = plan_launch(RunOptions(**as_fields(arguments)), check_device=False)
+    say(f"{launch.plan.suite}: preset {launch.plan.preset}.")
+    output = Console(markup=False, highlight=False, emoji=False)
+    with using_cache(launch.folders.cache, launch.plan.suite):
+        for variant in launch.plan.variants:
+            if variant.varied:
+                output.print(", ".join(f"{key} = {value}" for key, value in variant.varied.items()), style="bold")
+            output.print(describe(prepare_variant(launch.store, variant, launch.folders)))
+    say(f"The data is cached in {launch.folders.cache}.")
+    return 0

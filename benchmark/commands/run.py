@@ -1,0 +1,31 @@
+"""`run`: train or submit a sweep, and write its table."""
+
+from argparse import ArgumentParser, Namespace
+
+from shortcut_bench.commands.arguments import add_data_options, as_fields, names
+from shortcut_bench.core.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_data_options(parser)
+    parser.add_argument("--methods", type=names, action="extend", metavar="a,b|all", help="default: the suite's list")
+    parser.add_argument("--seeds", type=int, metavar="N", help="train seeds 0 to N-1 (default: the suite's number)")
+    parser.add_argument("--trials", type=int, metavar="N", help="give every method N trials of seeded random search")
+    parser.add_argument("--selection", metavar="RULE", help="short for --set selection=RULE")
+    parser.add_argument(
+        "--split", metavar="test|validation", help="validation shows every candidate's scores and no test figure"
+    )
+    parser.add_argument(
+        "--rerun", type=names, action="extend", metavar="METHOD", help="train these again, even if they are done"
+    )
+    parser.add_argument("--wait", action="store_true", help="on SLURM, show progress until the table is there")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs and estimate their cost; write nothing")
+
+
+def main(arguments: Namespace) -> int:
+    from shortcut_bench.running.sweep import RunOptions, run_sweep
+
+    for option in ("methods", "rerun"):
+        if getattr(arguments, option) == []:
+            raise InputError(f"--{option} names no method.\nGive names with commas between them, or `all`.")
+    return run_sweep(RunOptions(**as_fields(arguments))).status

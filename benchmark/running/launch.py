@@ -1,0 +1,99 @@
+"""From the `run` command's options to a checked plan, a launcher and a device."""
+
+import os
+import socket
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.records.plan import Plan
+from shortcut_bench.records.store import Store
+from shortcut_bench.running.backlog import ids_to_rerun
+from shortcut_bench.running.launch_settings import LocalSettings, SlurmSettings, load_launch_settings
+from shortcut_bench.running.options import DEVICES, LAUNCHERS, SPLITS, Folders, RunOptions
+from shortcut_bench.running.slurm_commands import controller_answers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    plan: Plan
+    store: Store
+    folders: Folders
+    launcher: str
+    device: str
+    local: LocalSettings
+    slurm: SlurmSettings
+    split: str
+    rerun: set[str]
+    """The ids of the runs that --rerun names."""
+
+    def save_plan(self) -> float:
+        """Returns the time by the file system's clock, which is the one that dates records and stages."""
+        self.store.write_plan(self.plan)
+        return self.store.plan_path(self.plan.sweep_id).stat().st_mtime
+
+
+def choose_launcher(requested: str | None) -> str:
+    launcher = requested or os.environ.get("SHORTCUT_BENCH_LAUNCHER") or "auto"
+    if launcher not in LAUNCHERS:
+        raise unknown_name("launcher", launcher, LAUNCHERS, "" if requested else "SHORTCUT_BENCH_LAUNCHER")
+    if launcher != "auto":
+        return launcher
+    return "slurm" if "SLURM_JOB_ID" not in os.environ and controller_answers() else "local"
+
+
+def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
+    """Check all input. Nothing is written but missing downloads."""
+    if options.split not in SPLITS:
+        raise unknown_name("split", options.split, SPLITS)
+    if options.device is not None and options.device not in DEVICES:
+        raise unknown_name("device", options.device, DEVICES)
+    for name, number in (("seeds", options.seeds), ("trials", options.trials)):
+        if number is not None and number < 1:
+            raise InputError(f"--{name} cannot be {number}.\nGive a whole number that is at least 1.")
+    launcher = choose_launcher(options.launcher)
+    if launcher == "slurm" and options.device == "mps":
+        raise InputError("SLURM jobs cannot use --device mps.\nChoose cuda or cpu, or add --launcher local.")
+
+    from shortcut_bench.suites.planning import Request, make_plan
+    from shortcut_bench.training.devices import choose_device
+
+    if launcher == "local":
+        device = choose_device(options.device) if check_device or options.device is None else options.device
+    else:
+        device = options.device or "cuda"
+    preset = options.preset or ("paper" if launcher == "slurm" or device == "cuda" else "quick")
+    overrides = [*options.overrides, *([f"selection={options.selection}"] if options.selection else [])]
+    local, slurm = load_launch_settings(options.suite, preset, overrides)
+    if launcher == "slurm" and slurm.gpus == 0:
+        if options.device == "cuda":
+            raise InputError("--device cuda needs a GPU, and slurm.gpus is 0.\nRaise it, or choose --device cpu.")
+        device = "cpu"
+
+    folders = Folders.of(options)
+    request = Request(
+        suite=options.suite,
+        preset=preset,
+        methods=None if options.methods is None else list(options.methods),
+        seeds=options.seeds,
+        trials=options.trials,
+        overrides=overrides,
+        plugins=list(options.plugins),
+        data_root=folders.data_root,
+    )
+    origin = digest([socket.gethostname(), str(folders.results)])
+    plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
+    return Launch(
+        plan=plan,
+        store=Store(folders.results / plan.suite),
+        folders=folders,
+        launcher=launcher,
+        device=device,
+        local=local,
+        slurm=slurm,
+        split=options.split,
+        rerun=ids_to_rerun(plan, options.rerun),
+    )

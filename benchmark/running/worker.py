@@ -1,0 +1,186 @@
+"""A worker process: it trains the jobs that its parent sends, and tells it how they go."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NoReturn
+
+from shortcut_bench.core.errors import InputError, NewerFormat
+from shortcut_bench.records.store import Store
+from shortcut_bench.running.options import Folders
+from shortcut_bench.running.packing import Job
+
+_SECONDS_BETWEEN_EVENTS = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What stays the same for all of a worker's jobs."""
+
+    suite: str
+    folders: Folders
+    plugins: list[str]
+    device: str
+    threads: int = 1
+    runs_at_once: int = 1
+    in_slurm_job: bool = False
+
+    @property
+    def store(self) -> Store:
+        return Store(self.folders.results / self.suite)
+
+
+class Worker:
+    """The parent's end. Messages are (kind, value): progress, record, idle, device_lost and error."""
+
+    def __init__(self, setup: Setup, fork: bool) -> None:
+        self.connection, theirs = Pipe()
+        self.exit_status: int | None = None
+        parent = os.getpid()
+        if fork:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            self.pid = os.fork()
+            if self.pid == 0:
+                self.connection.close()
+                _live(theirs, parent, forked=True)
+        else:
+            # multiprocessing's own spawn would run the user's script again, and needs it to have a __main__ guard.
+            os.set_inheritable(theirs.fileno(), True)
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(parent)]
+            self.pid = os.posix_spawn(sys.executable, command, os.environ)
+        theirs.close()
+        self.send(setup)
+
+    def send(self, message: Setup | Job) -> None:
+        with suppress(ConnectionError):  # The pool notices a death when it reads.
+            self.connection.send(message)
+
+    def has_ended(self) -> bool:
+        if self.exit_status is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self.exit_status = os.waitstatus_to_exitcode(status)
+        return self.exit_status is not None
+
+    def interrupt(self) -> None:
+        if not self.has_ended():
+            os.kill(self.pid, signal.SIGINT)
+
+    def close(self, patience: float = 3.0) -> None:
+        self.connection.close()
+        deadline = time.monotonic() + patience
+        while not self.has_ended():
+            if time.monotonic() > deadline:
+                os.kill(self.pid, signal.SIGKILL)
+            time.sleep(0.005)
+
+
+def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
+    from shortcut_bench.datasets.preparation import prepare
+    from shortcut_bench.running.execute import Context, execute_runs
+
+    variant = job.runs[0].variant
+    data = prepare(variant.data, variant.shortcut, setup.folders.data_root, setup.folders.cache)
+    if job.rerun_after:
+        # Only now, so that a refused or cancelled --rerun loses nothing.
+        for run in job.runs:
+            path = setup.store.run_path(data.info.fingerprint, run.run_id)
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < job.rerun_after:
+                    path.unlink()
+    last_told: dict[str, float] = {}
+
+    def progress(event: Any) -> None:
+        if time.monotonic() - last_told.get(event.run_id, -1.0) >= _SECONDS_BETWEEN_EVENTS:
+            last_told[event.run_id] = time.monotonic()
+            tell("progress", (event.run_id, event.stage, event.step, event.steps))
+
+    context = Context(
+        store=setup.store,
+        cache=setup.folders.cache,
+        suite=setup.suite,
+        device=setup.device,
+        threads=setup.threads,
+        runs_at_once=setup.runs_at_once,
+        rerun_after=job.rerun_after,
+        progress=progress,
+        on_record=lambda record: tell("record", record),
+    )
+    execute_runs(job.runs, data, context)
+
+
+def _serve(connection: Connection, forked: bool) -> None:
+    setup: Setup = connection.recv()
+    if setup.in_slurm_job:
+        # SLURM signals every process of a job, and only the main one may requeue it or decide that it is over.
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sending = threading.Lock()
+
+    def tell(kind: str, value: Any) -> None:
+        with sending:
+            connection.send((kind, value))
+
+    from shortcut_bench.running.execute import DeviceLost
+
+    try:
+        if not forked:
+            from shortcut_bench.running.plugins import load_plugins
+            from shortcut_bench.training.devices import choose_device
+
+            load_plugins(setup.plugins)
+            choose_device(setup.device.partition(":")[0])
+        while True:
+            train(connection.recv(), setup, tell)
+            tell("idle", None)
+    except DeviceLost as error:
+        tell("device_lost", str(error))
+    except ConnectionError:
+        raise
+    except (InputError, NewerFormat, OSError) as error:
+        tell("error", error)
+
+
+def _live(connection: Connection, parent: int, forked: bool) -> NoReturn:
+    """A forked child must never return into its parent's code, nor run its exit handlers."""
+    status = 1
+    try:
+        gc.freeze()  # A collection would copy every page that a forked child shares with its parent.
+        signal.signal(signal.SIGINT, _interrupt_once)
+        threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+        _serve(connection, forked)
+        status = 0
+    except (EOFError, ConnectionError, KeyboardInterrupt):
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with suppress(BaseException):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status)
+
+
+def _interrupt_once(*_: object) -> None:
+    """Ctrl-C arrives twice, from the terminal and from the parent. The second must not cut the tidying short."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _die_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.25)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _live(Connection(int(sys.argv[1])), int(sys.argv[2]), forked=False)
