@@ -44,7 +44,9 @@ class DeepFeatureReweighting(Method):
         classifier.head.last_layer.load_state_dict({"weight": weight, "bias": bias})
         return classifier
 
-    def refit(self, features: Tensor, labels: Tensor, subsamples: list[Tensor], balanced: bool) -> tuple[Tensor, Tensor]:
+    def refit(
+        self, features: Tensor, labels: Tensor, subsamples: list[Tensor], balanced: bool
+    ) -> tuple[Tensor, Tensor]:
         """The mean of L1 logistic regressions on standardised features, as a layer on the raw features."""
         from sklearn.linear_model import LogisticRegression
 

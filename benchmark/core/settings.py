@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar, get_type_hints
@@ -115,5 +114,7 @@ def _describe(info: types.Type) -> str:
             return f"a list of {len(info.item_types)} values, each {items}"
         case types.VarTupleType() | types.ListType():
             return f"a list of {'one or more ' if info.min_length else ''}values, each {_describe(info.item_type)}"
+        case types.DictType() | types.StructType() | types.DataclassType():
+            return "a table"
         case _:
-            return "a table" if isinstance(info, types.DictType) else re.sub("Type$", "", type(info).__name__)
+            return type(info).__name__.removesuffix("Type")

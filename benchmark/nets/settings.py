@@ -1,11 +1,19 @@
 """The suite's `[model]` table."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from shortcut_bench.core.settings import Count, identity
+
+_FILE_ENDINGS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
+
+
+def is_weights_file(weights: str) -> bool:
+    is_name = weights == "imagenet" or re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights)
+    return weights.lower().endswith(_FILE_ENDINGS) or not is_name
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Finding and reading pretrained weights. Where they cannot be had we stop: there is no fallback to random ones."""
 
 import os
-import re
 from pathlib import Path
 
 import safetensors.torch
@@ -9,19 +8,13 @@ import torch
 from torch import Tensor
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.nets.settings import ModelSettings, is_weights_file
 
 IMAGENET = {
     "densenet121": "timm/densenet121.tv_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
 }
-_FILE_ENDINGS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
-
-
-def is_weights_file(weights: str) -> bool:
-    is_name = weights == "imagenet" or re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights)
-    return weights.lower().endswith(_FILE_ENDINGS) or not is_name
 
 
 def find_weights(settings: ModelSettings, *, download: bool) -> Path:

@@ -9,10 +9,11 @@ from shortcut_bench.core.errors import InputError, unknown_name
 DEFAULT_SUITE = "digits_patch"
 MAX_SUITE_BYTES = 1_000_000
 _BUILT_IN = Path(__file__).parent
+DEFAULTS = _BUILT_IN / "_defaults.toml"
 
 
 def built_in_suites() -> list[str]:
-    return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
+    return sorted(path.stem for path in _BUILT_IN.glob("[!_]*.toml"))
 
 
 def is_file_name(suite: str) -> bool:

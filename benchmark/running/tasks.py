@@ -1,0 +1,47 @@
+"""Handing a method what it declared, and nothing else."""
+
+from collections.abc import Collection
+
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION, PreparedData
+from shortcut_bench.core.errors import NotApplicable
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.training.devices import fits_on
+
+
+class Tasks:
+    """Keeps each split's images on the device once, for all the runs of a job."""
+
+    def __init__(self, data: PreparedData, device: str) -> None:
+        self.data, self.device = data, torch.device(device)
+        self._images: dict[str, Tensor] = {}
+
+    def for_needs(self, needs: Collection[Need]) -> Task:
+        wants_groups = Need.TRAINING_GROUPS in needs or Need.VALIDATION_GROUPS in needs
+        if wants_groups and len(self.data.info.shortcut_names) < 2:
+            raise NotApplicable("it needs group labels, and this data has none")
+        train = SHORTCUT_FREE_TRAIN if Need.SHORTCUT_FREE_DATA in needs else TRAIN
+        return Task(
+            self._split(train, with_groups=Need.TRAINING_GROUPS in needs),
+            self._split(VALIDATION, with_groups=False),
+            self._split(GROUP_FIT, with_groups=True) if Need.VALIDATION_GROUPS in needs else None,
+        )
+
+    def _split(self, name: str, with_groups: bool) -> Split:
+        info = self.data.info
+        if name not in self.data.splits:
+            raise NotApplicable(info.unavailable.get(name, f"this data has no {name} split"))
+        examples = self.data.splits[name]
+        if name not in self._images:
+            images = torch.from_numpy(examples.images)
+            self._images[name] = images.to(self.device) if fits_on(self.device, images.numel()) else images
+        split = Split(self._images[name], torch.tensor(examples.labels, device=self.device), len(info.class_names))
+        vars(split)["images_digest"] = f"{info.fingerprint}/{name}"
+        return split.grouped_by(torch.tensor(examples.shortcuts), len(info.shortcut_names)) if with_groups else split
+
+    def were_overwritten(self) -> bool:
+        """Whether a method wrote to the images, which the job's later runs would otherwise train on."""
+        return any(images._version for images in self._images.values())

@@ -1,0 +1,139 @@
+"""Merging a suite's layers: the defaults, each file that it extends, itself, their presets, and `--set`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.settings import Count, parse_field
+from shortcut_bench.nets.settings import is_weights_file
+from shortcut_bench.records.plan import Quoted
+from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
+from shortcut_bench.suites.overrides import parse_override
+
+PRESETS = ("quick", "paper")
+LAUNCH_TABLES = ("slurm", "local")
+Table = dict[str, Any]
+Metric = Literal["accuracy", "balanced_accuracy", "worst_group_accuracy", "auroc"]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A suite file's top-level keys, which docs/suites.md explains. Each table is checked by the part that uses it."""
+
+    name: str
+    title: str = ""
+    default_methods: list[str] = field(default_factory=list)
+    seeds: Count = 1
+    selection: str = "train_accuracy"
+    metric: Metric = "accuracy"
+    also_show: list[Metric] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    quoted: list[Quoted] = field(default_factory=list)
+    plugins: list[str] = field(default_factory=list)
+    data: Table = field(default_factory=dict)
+    shortcut: Table = field(default_factory=dict)
+    model: Table = field(default_factory=dict)
+    training: Table = field(default_factory=dict)
+    vae: Table = field(default_factory=dict)
+    methods: dict[str, Table] = field(default_factory=dict)
+    rows: dict[str, Table] = field(default_factory=dict)
+    slurm: Table = field(default_factory=dict)
+    local: Table = field(default_factory=dict)
+
+
+def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[Suite, Path]:
+    """The suite, and the folder that its data's paths are relative to."""
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    path = suite_path(suite)
+    merged: Table = {}
+    data_folder = path.parent
+    for file, layer in _layers(path, preset):
+        merged = merge(merged, _anchored(layer, file.parent))
+        if isinstance(layer.get("data"), dict) and "source" in layer["data"] and file.parent != DEFAULTS.parent:
+            data_folder = file.parent
+    merged["name"] = read_toml(path).get("name", path.stem)
+    for text in overrides:
+        merged = merge(merged, _anchored(parse_override(text), Path()))
+    checked_name(merged["name"])
+    loaded = Suite(**{key: parse_field(Suite, key, value, "") for key, value in merged.items()})
+    if loaded.selection not in SELECTION_RULES:
+        raise unknown_name("selection rule", loaded.selection, SELECTION_RULES)
+    return loaded, data_folder
+
+
+def launch_tables(suite: str, preset: str, overrides: Sequence[str]) -> dict[str, Table]:
+    loaded, _ = load_suite(suite, preset, overrides)
+    return {name: getattr(loaded, name) for name in LAUNCH_TABLES}
+
+
+def merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Table:
+    """Tables merge key by key, and anything else in `upper` wins."""
+    merged = dict(lower)
+    if "steps" in upper and "epochs" not in upper:
+        merged.pop("epochs", None)
+    if "kind" in upper and upper["kind"] != lower.get("kind"):
+        merged = {}
+    if "source" in upper and upper["source"] != lower.get("source"):
+        merged = {key: lower[key] for key in ("size", "seed") if key in lower}
+    for key, value in upper.items():
+        below = merged.get(key)
+        if isinstance(value, Mapping) and isinstance(below, Mapping):
+            merged[key] = merge(below, value)
+        elif key == "plugins" and isinstance(value, list) and isinstance(below, list):
+            merged[key] = [*below, *value]
+        else:
+            merged[key] = value
+    return merged
+
+
+def _layers(path: Path, preset: str, children: tuple[Path, ...] = ()) -> list[tuple[Path, Table]]:
+    if path.resolve() in children:
+        raise InputError(f"{path} extends itself, directly or through other files.\nRemove one `extends` line.")
+    table = read_toml(path)
+    parent, presets = table.pop("extends", None), table.pop("presets", {})
+    if not isinstance(parent, str | None):
+        raise InputError(f"{path}: extends cannot be {parent!r}.\nSet it to a suite's name or file, in quotes.")
+    if not isinstance(presets, dict) or not all(isinstance(each, dict) for each in presets.values()):
+        raise InputError(f"{path}: presets must hold tables.\nWrite [presets.quick.training] and the like.")
+    for name in presets.keys() - set(PRESETS):
+        raise unknown_name("preset", name, PRESETS, str(path))
+    own = [table, presets.get(preset, {})]
+    for layer in own:
+        _check_top_level(layer, path)
+    if path == DEFAULTS:
+        below = []
+    else:
+        below = _layers(suite_path(parent, path.parent) if parent else DEFAULTS, preset, (*children, path.resolve()))
+    if parent and not is_file_name(parent) and path.parent != DEFAULTS.parent:
+        # A user's variation is a new experiment, which the built-in suite's title and figures do not describe.
+        below.append((path, {"title": "", "quoted": []}))
+    return [*below, *((path, layer) for layer in own)]
+
+
+def _check_top_level(layer: Table, path: Path) -> None:
+    if isinstance(layer.get("methods"), list):
+        raise InputError(f"{path}: `methods` holds each method's settings.\nCall the list `default_methods`.")
+    try:
+        for key, value in layer.items():
+            parse_field(Suite, key, value, "")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _anchored(layer: Table, folder: Path) -> Table:
+    """The layer with its plugins' and weights' paths made absolute."""
+    layer = dict(layer)
+    if isinstance(layer.get("plugins"), list):
+        layer["plugins"] = [_absolute(str(file), folder) for file in layer["plugins"]]
+    weights = layer["model"].get("weights") if isinstance(layer.get("model"), dict) else None
+    if weights and isinstance(weights, str) and is_weights_file(weights):
+        layer["model"] = layer["model"] | {"weights": _absolute(weights, folder)}
+    return layer
+
+
+def _absolute(file: str, folder: Path) -> str:
+    return str((folder / Path(file.replace("\\", "/")).expanduser()).resolve())

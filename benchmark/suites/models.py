@@ -1,0 +1,44 @@
+"""Checking the `[model]` table, and fetching its weights, before anything is submitted."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.settings import parse
+from shortcut_bench.nets.encoders import BACKBONES, ENCODERS, conv_widths
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.nets.weights import find_weights
+from shortcut_bench.running.user_code import code_version
+
+
+def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings:
+    model = parse(ModelSettings, table, "model")
+    ENCODERS.get(model.encoder)
+    is_ours = model.encoder in ENCODERS.built_in
+    if is_ours and model.encoder not in BACKBONES and model.weights:
+        raise InputError(
+            f"model.weights is set, but the encoder {model.encoder!r} has no pretrained form.\n"
+            f"Use one of {', '.join(BACKBONES)}, or --set 'model.weights=\"\"'."
+        )
+    smallest = 32 if model.encoder in BACKBONES else 2 ** len(conv_widths(model))
+    if is_ours and isinstance(image_size, int) and image_size < smallest:
+        raise InputError(
+            f"the encoder {model.encoder!r} needs images of at least {smallest} pixels, and data.size is {image_size}.\n"
+            'Raise data.size, or use model.encoder = "conv" with fewer model.channels.'
+        )
+    model = replace(model, contents=model_contents(model, download=True))
+    if is_ours and model.weights:
+        ENCODERS.get(model.encoder)((3, smallest, smallest), model)  # stops here if the weights do not fit
+    return model
+
+
+def model_contents(model: ModelSettings, *, download: bool) -> str:
+    """A digest of what the settings only point to: a file of weights, or a user's code."""
+    if model.encoder not in ENCODERS.built_in:
+        return code_version(ENCODERS.get(model.encoder)) + model.weights
+    if not model.weights:
+        return ""
+    with find_weights(model, download=download).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

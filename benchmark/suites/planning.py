@@ -1,0 +1,123 @@
+"""From a request to a plan. Everything that can be checked before training is checked here."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import reduce
+from pathlib import Path
+
+import msgspec
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.datasets import preparation
+from shortcut_bench.records.plan import Plan, Variant
+from shortcut_bench.running.plugins import load_plugins, methods_from
+from shortcut_bench.suites import grids
+from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge
+from shortcut_bench.suites.models import resolve_model
+from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
+from shortcut_bench.suites.overrides import parse_override
+from shortcut_bench.suites.rows import all_recipes, choose_rows
+
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    suite: str = DEFAULT_SUITE
+    preset: str = "quick"
+    methods: Sequence[str] | None = None
+    """Names of methods or rows, or `all`. None is the suite's list."""
+    seeds: int | None = None
+    trials: int | None = None
+    overrides: Sequence[str] = ()
+    plugins: Sequence[str] = ()
+    data_root: Path = Path("data")
+
+
+def make_plan(request: Request) -> Plan:
+    for flag, number in (("--seeds", request.seeds), ("--trials", request.trials)):
+        if number is not None and number < 1:
+            raise InputError(f"{flag} cannot be {number}.\nGive a whole number of at least 1.")
+    suite, data_folder = load_suite(request.suite, request.preset, request.overrides)
+    plugins = list(dict.fromkeys([*suite.plugins, *(str(Path(file).resolve()) for file in request.plugins)]))
+    load_plugins(plugins)
+    recipes = choose_rows(all_recipes(suite), suite, request.methods, methods_from(plugins))
+    n_seeds = request.seeds or suite.seeds
+    shortcut_grid = _shortcut_grid(suite)
+    n_runs = sum(recipe.count(request.trials) for recipe in recipes) * n_seeds * grids.size(shortcut_grid)
+    if n_runs > MAX_RUNS:
+        raise InputError(
+            f"this sweep has {n_runs:,} runs, and the limit is {MAX_RUNS:,}.\n"
+            "Shorten the grids, use fewer seeds, or sample the grid with --trials N."
+        )
+
+    tables = [
+        (point, *preparation.resolve(suite.data, suite.shortcut | point, data_folder))
+        for point in grids.points(shortcut_grid)
+    ]
+    model = resolve_model(suite.model, tables[0][1].get("size"))
+    seeds = list(range(n_seeds))
+    pinned = reduce(merge, map(parse_override, request.overrides), {"rows": suite.rows})
+    rows = [recipe.build(model, seeds, request.trials, pinned) for recipe in recipes]
+    variants = [
+        Variant(
+            varied={f"shortcut.{name}": value for name, value in point.items()},
+            data=data,
+            shortcut=shortcut,
+            data_key=digest(
+                [preparation.path_free(data), shortcut, preparation.locate(data, shortcut, request.data_root)]
+            ),
+        )
+        for point, data, shortcut in tables
+    ]
+
+    settings = {key: value for key, value in asdict(suite).items() if key in ("training", "vae", "methods", "rows")}
+    data_settings = [[preparation.path_free(variant.data), variant.shortcut] for variant in variants]
+    settings_id = digest(
+        [suite.name, request.preset, request.trials, suite.selection, settings, model.identity(), data_settings]
+    )
+    contents = [[row.name, row.label, row.rule, [each.run_ids for each in row.candidates]] for row in rows]
+    shown = msgspec.to_builtins([suite.title, suite.metric, suite.also_show, suite.notes, suite.quoted])
+    overrides = [text for text in request.overrides if next(iter(parse_override(text))) not in LAUNCH_TABLES]
+    return Plan(
+        sweep_id=digest([settings_id, contents, shown, [variant.data_key for variant in variants]])[:12],
+        settings_id=settings_id,
+        suite=suite.name,
+        title=suite.title or suite.name,
+        preset=request.preset,
+        seeds=seeds,
+        rule=suite.selection,
+        variants=variants,
+        rows=rows,
+        metric=suite.metric,
+        also_show=list(suite.also_show),
+        notes=suite.notes,
+        quoted=suite.quoted,
+        overrides=list(map(_without_folders, overrides)),
+        plugins=plugins,
+        command=_command(request, n_seeds, overrides),
+    )
+
+
+def _shortcut_grid(suite: Suite) -> grids.Grid:
+    kind = preparation.shortcut_class(suite.shortcut)
+    settings = {key: value for key, value in suite.shortcut.items() if key != "kind"}
+    return grids.grid_of(kind, settings, "shortcut") if kind and "kind" in suite.shortcut else {}
+
+
+def _without_folders(override: str) -> str:
+    key, _, value = override.partition("=")
+    path = Path(value.strip("\"'"))
+    return f"{key}={path.name}" if path.is_absolute() else override
+
+
+def _command(request: Request, n_seeds: int, overrides: list[str]) -> str:
+    suite = Path(request.suite).name if is_file_name(request.suite) else request.suite
+    words = ["python", "run_all.py", "--suite", suite, "--preset", request.preset, "--seeds", str(n_seeds)]
+    words += ["--methods", ",".join(request.methods)] if request.methods else []
+    words += ["--trials", str(request.trials)] if request.trials else []
+    words += [word for file in request.plugins for word in ("--plugin", Path(file).name)]
+    words += [word for text in overrides for word in ("--set", _without_folders(text))]
+    return shlex.join(words)

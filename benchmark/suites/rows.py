@@ -1,0 +1,152 @@
+"""A table's rows: which there are, and the settings that each tries."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from re import fullmatch
+from typing import Any, Literal
+
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.method import METHODS, NAME_PATTERN, Method
+from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.search import Range
+from shortcut_bench.core.settings import as_table, field_types, identity, parse
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.records.plan import Candidate, Row
+from shortcut_bench.running.plugins import method_version
+from shortcut_bench.suites import grids
+from shortcut_bench.suites.loading import Suite, Table, merge
+from shortcut_bench.training.settings import TrainingSettings
+
+_TRAINING = "training."
+_TYPICAL_EXAMPLES = 25_000
+"""Turns epochs into a guess at steps, since the data has not been counted yet."""
+
+
+@dataclass(frozen=True)
+class _RowKeys:
+    """The keys of a `[rows.<name>]` or `[methods.<name>]` table that are not the method's settings."""
+
+    method: str
+    label: str = ""
+    selection: str = ""
+    shown: Literal["default", "all", "named"] = "default"
+    """When a suite's own row runs: always, with `--methods all`, or only when it is named."""
+
+
+@dataclass(frozen=True)
+class RowRecipe:
+    name: str
+    method: type[Method]
+    keys: _RowKeys
+    section: str
+    settings: Table
+    training: Table
+    grid: grids.Grid
+
+    def count(self, trials: int | None) -> int:
+        return grids.size(self.grid) if trials is None else trials if self.grid or self.method.search_space else 1
+
+    def build(self, model: ModelSettings, seeds: Sequence[int], trials: int | None, pinned: Mapping[str, Any]) -> Row:
+        """`pinned` holds what `--set` fixed, which a search leaves alone."""
+        points = grids.points(self.grid) if trials is None else grids.trials(trials, self._space(pinned), self.grid)
+        version = method_version(self.method)
+        candidates = {each.run_ids[0]: each for each in self._candidates(points, model, version, seeds)}
+        return Row(
+            name=self.name,
+            method=self.method.name,
+            label=self.keys.label or (self.method.label if self.name == self.method.name else self.name),
+            version=version,
+            needs=sorted(map(str, self.method.needs)),
+            rule=self.keys.selection or self.method.rule,
+            candidates=list(candidates.values()),
+            family=self.method.family if self.name == self.method.name else "",
+        )
+
+    def _space(self, pinned: Mapping[str, Any]) -> dict[str, Range]:
+        fixed = {_TRAINING + name for name in pinned.get("training", {})}
+        fixed |= {name for name in pinned.get("vae", {}) if name in self.method.vae_fields}
+        for table in (pinned.get("methods", {}).get(self.method.name, {}), pinned.get("rows", {}).get(self.name, {})):
+            fixed |= {*table, *(_TRAINING + name for name in table.get("training", {}))}
+        return {name: each for name, each in self.method.search_space.items() if name not in fixed}
+
+    def _candidates(
+        self, points: Iterator[dict[str, Any]], model: ModelSettings, version: str, seeds: Sequence[int]
+    ) -> Iterator[Candidate]:
+        model_table, model_identity = as_table(model), model.identity()
+        for point in points:
+            own = {name: value for name, value in point.items() if not name.startswith(_TRAINING)}
+            general = {name.removeprefix(_TRAINING): value for name, value in point.items() if name not in own}
+            method = parse(self.method, self.settings | own, self.section)
+            training = parse(TrainingSettings, self.training | general, "training")
+            recipe = digest([method.name, version, identity(method), training.identity(), model_identity])
+            stage, stage_cost = method.shared_stage() or (recipe, 0.0)
+            steps = training.length(_TYPICAL_EXAMPLES)
+            yield Candidate(
+                varied=point,
+                config={"method": as_table(method), "training": as_table(training), "model": model_table},
+                run_ids=[digest([recipe, seed]) for seed in seeds],
+                shares=digest([stage, training.identity() | {"class_balanced": False}]),
+                cost=method.cost() * steps,
+                shared_cost=stage_cost * steps,
+            )
+
+
+def all_recipes(suite: Suite) -> dict[str, RowRecipe]:
+    """A row for each registered method, then the suite's own. All are checked, whether or not they will run."""
+    for name in suite.methods.keys() - set(METHODS.names()):
+        if name in suite.rows:
+            raise InputError(f"methods.{name}: that is a row, not a method.\nWrite rows.{name}.")
+        raise unknown_name("method", name, METHODS.names(), "methods.<name>")
+    shared = {f"vae.{field}" for name in METHODS.names() for field in METHODS.get(name).vae_fields}
+    for key in {f"vae.{field}" for field in suite.vae} - shared:
+        raise unknown_name("key", key, shared)
+    grids.grid_of(TrainingSettings, suite.training, "training")
+    recipes = {name: _recipe(name, f"methods.{name}", {"method": name}, suite) for name in METHODS.names()}
+    for name, table in suite.rows.items():
+        if name in recipes or name == "all" or not fullmatch(NAME_PATTERN, name):
+            raise InputError(
+                f"a row cannot be called {name!r}.\n"
+                "Use letters, digits and _, and no method's name: a method's own row is set under [methods.<name>]."
+            )
+        recipes[name] = _recipe(name, f"rows.{name}", table, suite)
+    return recipes
+
+
+def choose_rows(
+    recipes: dict[str, RowRecipe], suite: Suite, requested: Sequence[str] | None, plugin_methods: Sequence[str]
+) -> list[RowRecipe]:
+    if requested is None:
+        own = [name for name in suite.rows if recipes[name].keys.shown == "default"]
+        requested = [*suite.default_methods, *own, *plugin_methods]
+    names = []
+    for name in requested:
+        if name != "all" and name not in recipes:
+            raise unknown_name("method", name, [*recipes, "all"])
+        names += [each for each in recipes if recipes[each].keys.shown != "named"] if name == "all" else [name]
+    if not names:
+        raise InputError("there is no method to run.\nName some with --methods, such as --methods naive_class,jtt.")
+    return [recipes[name] for name in dict.fromkeys(names)]
+
+
+def _recipe(name: str, section: str, table: Table, suite: Suite) -> RowRecipe:
+    row_keys = field_types(_RowKeys)
+    method = METHODS.get(parse(_RowKeys, {key: table[key] for key in table if key in row_keys}, section).method)
+    inherited = suite.methods.get(method.name, {})
+    shared = {field: value for field, value in suite.vae.items() if field in method.vae_fields}
+    grids.grid_of(method, shared, "vae")
+    for layer in (inherited, table):
+        if not isinstance(layer.get("training", {}), dict):
+            raise InputError(f"{section}.training must be a table.\nWrite {section}.training.KEY = VALUE.")
+    if name != method.name:
+        inherited = {key: value for key, value in inherited.items() if key != "label"}
+    settings = merge(merge({**shared, "training": suite.training}, inherited), table)
+    keys = parse(_RowKeys, {key: settings.pop(key) for key in row_keys if key in settings}, section)
+    if keys.selection not in ("", *SELECTION_RULES):
+        raise unknown_name("selection rule", keys.selection, SELECTION_RULES, f"{section}.selection")
+    training = settings.pop("training")
+    for key in (settings.keys() & field_types(TrainingSettings).keys()) - field_types(method).keys():
+        raise InputError(f"unknown key '{section}.{key}'.\nDid you mean {section}.training.{key}?")
+    grid = grids.grid_of(method, settings, section)
+    grid |= grids.grid_of(TrainingSettings, training, f"{section}.training", _TRAINING)
+    return RowRecipe(name, method, keys, section, settings, training, grid)
