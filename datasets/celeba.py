@@ -49,6 +49,10 @@ class CelebA(Source):
                 except NotFetched as cause:
                     raise _missing(data_root, name, f", and was not downloaded: {cause}") from None
 
+    def files(self, data_root: Path) -> list[str | Path]:
+        faces, *lists = (_require(data_root, name) for name in (ARCHIVE, ATTRIBUTES, PARTITION))
+        return [*lists, *((entry.path for entry in files_under(faces)) if faces.is_dir() else [faces])]
+
     def load(self, data_root: Path) -> LabelledImages:
         wanted = {"data.target": self.target} | ({"data.group": self.group} if self.group else {})
         names, attributes = _attributes(_require(data_root, ATTRIBUTES), wanted)

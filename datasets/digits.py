@@ -28,6 +28,8 @@ class Digits(Source):
     eval_copies: Annotated[int, Meta(ge=1, le=100)] = 3
     """How many images are made from each validation and test digit."""
 
+    loads_pixels = True
+
     def __post_init__(self) -> None:
         class_of_each(self.classes, DIGIT_NAMES)
         if self.validation_share + self.test_share >= 1:

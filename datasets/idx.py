@@ -26,6 +26,7 @@ class IdxSource(Source):
     private: bool = False
     classes: tuple[str | int, ...] = ()
 
+    loads_pixels = True
     folders: ClassVar[tuple[str, ...]]
     """The usual name of its folder, then others."""
     names: ClassVar[tuple[str, ...]]

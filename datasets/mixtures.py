@@ -44,7 +44,7 @@ def at_rates(pool: Pool, rows: np.ndarray, rates: np.ndarray) -> np.ndarray:
 def add_shortcut_free(pool: Pool, layout: Layout) -> None:
     """As many images of each class as training has, spread equally over the groups. Scarce images are repeated."""
     rows = pool.rows(TRAINING)
-    shared = pool.counts(rows).all(axis=0)
+    shared = pool.counts(rows).min(axis=0) > 0
     if len(pool.group_names) < 2 or not shared.any():
         layout.unavailable[SHORTCUT_FREE_TRAIN] = "No group occurs with every class among the training images."
         return

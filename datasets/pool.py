@@ -97,6 +97,8 @@ def make_pool(source: Source, found: LabelledImages, contents: np.ndarray | None
     if source.label_noise:
         labels = _with_noise(labels, splits, image_ids, len(class_names), source)
         notes.append(f"{100 * source.label_noise:g}% of the labels are changed at random, in every split.")
+    if source.balance_classes:
+        notes.append("The classes are cut to one size for training and validation, and weigh equally in tests.")
     group_names = [] if found.groups is None else [str(name) for name in found.group_names]
     pool = Pool(
         source, labels, groups, splits, image_ids, patient_ids, class_names, group_names, carved, notes, warnings

@@ -69,8 +69,8 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
     source.fetch(data_root)
     kind.fetch(data_root)
     stamp, found = _survey(source, kind, data_root)
-    if found is not None:
-        _layout(make_pool(source, found), kind)
+    if found is not None or not source.loads_pixels:
+        _layout(make_pool(source, found or source.load(data_root)), kind)
     return stamp
 
 
@@ -92,9 +92,9 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> Prepa
     info = msgspec.convert(cached(folder, build), DataInfo)
 
     def examples(split: str) -> Examples:
-        # Copy-on-write: torch takes such a map without a warning, and nothing can write through to the cache.
+        # Read-only: the system would refuse a copy-on-write map that is larger than memory.
         arrays = {
-            field.name: np.load(folder / f"{split}.{field.name}.npy", mmap_mode="c" if field.name == "images" else None)
+            field.name: np.load(folder / f"{split}.{field.name}.npy", mmap_mode="r" if field.name == "images" else None)
             for field in fields(Examples)
         }
         return Examples(**arrays)

@@ -71,6 +71,8 @@ class Source:
     """The fields that are paths. They are relative to the suite file, and never enter an id."""
     drop_copies: ClassVar[bool] = False
     """Whether to keep only one of each set of identical images."""
+    loads_pixels: ClassVar[bool] = False
+    """Whether `load` is too heavy to call only for its checks. That needs `files`."""
 
     def load(self, data_root: Path) -> LabelledImages:
         """List the images. This runs on login nodes too, so give paths and leave the decoding to us."""
@@ -79,7 +81,7 @@ class Source:
     def fetch(self, data_root: Path) -> None:
         """Download what is missing. No other method may use the network."""
 
-    def files(self, data_root: Path) -> list[Path] | None:
+    def files(self, data_root: Path) -> Sequence[str | Path] | None:
         """Every file that `load` reads. Naming them saves a call of `load` when the data is cached."""
         return None
 
