@@ -1,21 +1,37 @@
 """Everything that a report writes, from the records alone."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shortcut_bench.core.console import warn
-from shortcut_bench.core.files import write_atomically
+from msgspec.structs import replace
+
+from shortcut_bench.core.console import say, warn
 from shortcut_bench.records.plan import Plan
 from shortcut_bench.records.store import Store
-from shortcut_bench.reporting import terminal, tidy
+from shortcut_bench.reporting import detail_tables, terminal, tidy
 from shortcut_bench.reporting.archive import Archive
-from shortcut_bench.reporting.detail_tables import validation_table
+from shortcut_bench.reporting.charts import charts
+from shortcut_bench.reporting.escaping import markdown, plain
 from shortcut_bench.reporting.latex import to_latex
+from shortcut_bench.reporting.macros import to_macros
 from shortcut_bench.reporting.markdown import to_markdown
+from shortcut_bench.reporting.metrics import METRICS
+from shortcut_bench.reporting.outputs import Outputs, figures_wanted
+from shortcut_bench.reporting.page import to_html
 from shortcut_bench.reporting.results import Findings, gather
-from shortcut_bench.reporting.score_tables import metric_table, overview_table
-from shortcut_bench.reporting.sweeps import joined
-from shortcut_bench.reporting.table import Style
+from shortcut_bench.reporting.score_tables import metric_table, overview_table, shown_rows
+from shortcut_bench.reporting.sweeps import Sweep, with_copied_plans
+from shortcut_bench.reporting.table import Style, Table
+from shortcut_bench.reporting.verdict import judge
+from shortcut_bench.reporting.wording import subject
+
+_DETAILS: dict[str, Callable[[Findings, Style], Table | None]] = {
+    "leakage": detail_tables.leakage_table,
+    "settings": detail_tables.settings_table,
+    "cost": detail_tables.cost_table,
+}
 
 
 @dataclass(frozen=True)
@@ -26,21 +42,87 @@ class Report:
 
     @property
     def complete(self) -> bool:
+        """False if a run is missing, unreadable or failed. A method that does not apply is no hole."""
         return all(result.status in ("done", "not_applicable") for found in self.findings for result in found.rows)
 
     def print(self) -> None:
+        style = replace(self.style, caption=None)
         for found in self.findings:
-            terminal.show((overview_table if found.split == "test" else validation_table)(found, self.style))
+            if found.split == "test":
+                verdict = judge(found, shown_rows(found, style))
+                terminal.show(overview_table(found, style), list(filter(None, [verdict.headline, verdict.caveat])))
+            else:
+                terminal.show(detail_tables.validation_table(found, style))
+        sweeps = " + ".join(plan.sweep_id for plan in self.findings[0].sweep.parts)
+        say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
 
 
 def build_report(store: Store, plan: Plan, split: str = "test") -> Report:
-    archive, style = Archive([store]), Style()
-    findings = gather(archive, joined(archive, plan), split=split)
-    main, overview = (metric_table, overview_table) if split == "test" else (validation_table, validation_table)
-    rows = (row for found in findings for row in tidy.score_rows(found, style))
-    write_atomically(store.folder / "table.csv", tidy.to_csv(tidy.COLUMNS, rows))
-    write_atomically(store.folder / "table.tex", to_latex([main(found, style) for found in findings]))
-    write_atomically(store.folder / "table.md", "\n\n".join(to_markdown(overview(f, style)) for f in findings) + "\n")
+    archive = Archive([store])
+    return write_report(archive, with_copied_plans(archive, plan), store.folder, Style(), split=split)
+
+
+def write_report(
+    archive: Archive, sweep: Sweep, folder: Path, style: Style, rule: str | None = None, split: str = "test"
+) -> Report:
+    findings = gather(archive, sweep, rule, split)
+    # Everything that can refuse an option runs before any file changes.
+    texts = _test_files(findings, style) if split == "test" else _validation_files(findings, style)
+    texts["table.csv"] = tidy.to_csv(tidy.COLUMNS, (row for f in findings for row in tidy.score_rows(f, style)))
+    outputs = Outputs(folder)
+    try:
+        for name, text in texts.items():
+            outputs.write(name, text)
+        figures = [(chart, outputs.figure(chart)) for chart in charts(findings, style)] if figures_wanted() else []
+        outputs.write("report.html", to_html(findings, style, figures))
+    except BaseException:
+        with suppress(OSError):
+            outputs.abandon()
+        raise
+    outputs.close()
     for problem in archive.problems:
-        warn(problem)
-    return Report(findings, style, store.folder)
+        warn(plain(f"skipped: {problem}."))
+    return Report(findings, style, folder)
+
+
+def _test_files(findings: list[Findings], style: Style) -> dict[str, str]:
+    plan, unnamed = findings[0].plan, replace(style, caption=None, label=None, quoted=False)
+    also = [] if style.metric else [metric for metric in plan.also_show if metric != plan.metric]
+    main = [metric_table(found, style) for found in findings]
+    further = [metric_table(f, replace(unnamed, metric=metric), f"also-{metric}") for f in findings for metric in also]
+    comparisons = (row for found in findings for row in tidy.comparison_rows(found, style))
+    files = {
+        "table.tex": to_latex(main + further * (not style.bare), style.bare),
+        "table.md": "\n".join(_markdown(found, style, table) for found, table in zip(findings, main, strict=True)),
+        "macros.tex": to_macros({plan.suite: findings}, style),
+        "tables/comparisons.csv": tidy.to_csv(tidy.COMPARISON_COLUMNS, comparisons),
+    }
+    for metric in METRICS:
+        tables = [metric_table(found, replace(unnamed, metric=metric), metric) for found in findings]
+        files[f"tables/{metric}.tex"] = to_latex(tables, style.bare)
+    for name, make in {"overview": overview_table, "selection": detail_tables.rules_table, **_DETAILS}.items():
+        if tables := [table for found in findings if (table := make(found, unnamed))]:
+            files[f"tables/{name}.tex"] = to_latex(tables, style.bare)
+    return files
+
+
+def _validation_files(findings: list[Findings], style: Style) -> dict[str, str]:
+    tables = [detail_tables.validation_table(found, style) for found in findings]
+    return {"table.tex": to_latex(tables, style.bare), "table.md": "\n\n".join(map(to_markdown, tables)) + "\n"}
+
+
+def _markdown(found: Findings, style: Style, main: Table) -> str:
+    """The overview, then the tables that it does not already hold. Each note is made once."""
+    style, verdict = replace(style, caption=None), judge(found, shown_rows(found, style))
+    overview = overview_table(found, style)
+    is_in_overview = (style.metric or found.plan.metric) == "accuracy" and not style.quoted
+    tables = {
+        METRICS[style.metric or found.plan.metric]: None if is_in_overview else main,
+        "Selection rules": detail_tables.rules_table(found, style),
+        "Leakage": detail_tables.leakage_table(found, style),
+    }
+    answer = " ".join(filter(None, [verdict.headline, *verdict.details, verdict.caveat, verdict.certainty]))
+    parts = [f"# {markdown(subject(found))}", to_markdown(overview), "## The answer", markdown(answer)]
+    for title, table in tables.items():
+        parts += [f"## {title}", to_markdown(table, frozenset(overview.notes))] if table else []
+    return "\n\n".join(parts) + "\n"

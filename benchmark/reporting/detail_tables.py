@@ -1,5 +1,6 @@
 """The tables behind the scores: candidates, rules, chosen settings, leakage and cost."""
 
+from itertools import groupby
 from statistics import fmean
 
 from shortcut_bench.core.data import VALIDATION
@@ -7,7 +8,7 @@ from shortcut_bench.core.needs import INFERRED_GROUPS
 from shortcut_bench.reporting import wording
 from shortcut_bench.reporting.estimates import Estimate
 from shortcut_bench.reporting.results import Findings, Key, RowResult
-from shortcut_bench.reporting.score_tables import metric_name, shown_rows, table_label
+from shortcut_bench.reporting.score_tables import captioned, metric_name, shown_rows, table_label
 from shortcut_bench.reporting.selection import RULE_MEANINGS, RULES, Trial, choose
 from shortcut_bench.reporting.table import Cell, Column, Line, Section, Style, Table, number_cell
 
@@ -31,20 +32,20 @@ def validation_table(found: Findings, style: Style) -> Table:
     rows = shown_rows(found, style)
     inferred = any(result.rule == INFERRED_GROUPS for result in rows)
     rules = [*RULES, *[INFERRED_GROUPS] * inferred]
+    keys = [RULE_KEYS[rule] for rule in rules]
 
     def line(result: RowResult, trial: Trial) -> Line:
         scores, status = found.scores(trial), trial_status(result, trial)
         hole = Cell(status if status in ("failed", "missing") else "n/a", muted=True)
-        cells = [
-            number_cell(scores.cells[key], style) if key in scores.cells else hole for key in map(RULE_KEYS.get, rules)
-        ]
+        cells = [number_cell(scores.cells[key], style) if key in scores.cells else hole for key in keys]
         chosen = Cell(f"by {result.rule}" if result.selects and trial is result.chosen else "")
         setting = Cell(wording.setting_text(trial.candidate.varied))
         flags = ("collapsed",) * bool(scores.collapsed) + ("partial",) * (status == "partial")
         marks = wording.GIVEN_MARKS[result.given] + wording.BALANCED_MARK * result.class_balanced
         return Line(result.row.label, [setting, *cells, chosen], marks, flags)
 
-    body = [Section([line(result, trial) for trial in result.trials]) for result in rows]
+    runs = groupby(rows, key=lambda result: result.selects and result.row.name)
+    body = [Section([line(result, trial) for result in run for trial in result.trials]) for _, run in runs]
     columns = [Column("Setting", is_text=True), *map(Column, rules), Column("Chosen", is_text=True)]
     caption = f"{wording.subject(found)}: every candidate's validation scores in percent, and no test figure."
     spread = "" if wording.seed_counts(found, rows) == [1] else f" {wording.spread_text(found, rows, style.spread)}"
@@ -54,7 +55,7 @@ def validation_table(found: Findings, style: Style) -> Table:
         *wording.run_notes(found, rows),
     ]
     caption = f"{caption} {wording.provenance(found, rows)}{spread.replace('test sampling', 'validation sampling')}"
-    return Table(table_label(found, "validation", style.label), style.caption or caption, columns, body, notes)
+    return captioned(table_label(found, "validation", style.label), caption, columns, body, notes, style)
 
 
 def rules_table(found: Findings, style: Style) -> Table | None:
@@ -77,9 +78,7 @@ def rules_table(found: Findings, style: Style) -> Table | None:
         f"{wording.subject(found)}: test {metric_name(key[1])} on '{key[0]}', in percent, of the setting that each "
         f"rule chooses. {wording.provenance(found, rows)} {wording.spread_text(found, rows, style.spread)}"
     )
-    return Table(
-        table_label(found, "selection", style.label), style.caption or caption, columns, [Section(lines)], notes
-    )
+    return captioned(table_label(found, "selection", style.label), caption, columns, [Section(lines)], notes, style)
 
 
 def settings_table(found: Findings, style: Style) -> Table:
@@ -97,7 +96,7 @@ def settings_table(found: Findings, style: Style) -> Table:
         lines.append(Line(result.row.label, cells, flags=("partial",) * (result.status == "partial")))
     columns = [Column(name, is_text=name != "Candidates") for name in ("Given", "Rule", "Candidates", "Setting")]
     caption = f"{wording.subject(found)}: each row's setting and how it was chosen. {wording.provenance(found, rows)}"
-    return Table(table_label(found, "settings"), caption, columns, [Section(lines)])
+    return captioned(table_label(found, "settings", style.label), caption, columns, [Section(lines)], [], style)
 
 
 def leakage_table(found: Findings, style: Style) -> Table | None:
@@ -131,7 +130,7 @@ def leakage_table(found: Findings, style: Style) -> Table | None:
     )
     note = f"Chance is {wording.listed(chance.values())}. A good split leaves the label in z2, and not the shortcut."
     columns = [Column(_PROBES[probe], target.capitalize()) for target, probe in keys]
-    return Table(table_label(found, "leakage", style.label), style.caption or caption, columns, body, [note])
+    return captioned(table_label(found, "leakage", style.label), caption, columns, body, [note], style)
 
 
 def cost_table(found: Findings, style: Style) -> Table:
@@ -149,6 +148,5 @@ def cost_table(found: Findings, style: Style) -> Table:
         lines.append(Line(result.row.label, [*cells, Cell("; ".join(sorted(ways)))]))
     columns = [Column("Steps"), Column("Seconds, one run"), Column("Seconds, all runs"), Column("Ran on", is_text=True)]
     notes = ["All runs: every candidate and seed. A stage that two rows share counts in both."]
-    return Table(
-        table_label(found, "cost"), f"{wording.subject(found)}: training cost.", columns, [Section(lines)], notes
-    )
+    caption = f"{wording.subject(found)}: training cost. {wording.provenance(found, shown_rows(found, style))}"
+    return captioned(table_label(found, "cost", style.label), caption, columns, [Section(lines)], notes, style)

@@ -5,6 +5,12 @@ import unicodedata
 
 from shortcut_bench.core.hashing import digest
 
+_LETTERS = "ss ae AE oe OE o O l L i"
+_SIGNS = "pm times cdot leq geq approx rightarrow dagger ddagger mathsection ast"
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "_%&#${}"},
     "\\": r"\textbackslash{}",
@@ -18,16 +24,11 @@ _LATEX = {
     # After the \\ that ends a row, a bare [ or * would be read as its argument.
     **{mark: f"{{{mark}}}" for mark in "[]*"},
     **dict(zip("–—‘’“”", ["--", "---", "`", "'", "``", "''"], strict=True)),
-    **{mark: f"\\{name}{{}}" for mark, name in zip("ßæÆœŒøØłŁı", "ss ae AE oe OE o O l L i".split(), strict=True)},
+    **{mark: f"\\{name}{{}}" for mark, name in zip("ßæÆœŒøØłŁı", _LETTERS.split(), strict=True)},
+    **{mark: f"\\ensuremath{{\\{name}}}" for mark, name in zip("±×·≤≥≈→†‡§∗", _SIGNS.split(), strict=True)},
     **{
-        mark: f"\\ensuremath{{\\{name}}}"
-        for mark, name in zip(
-            "±×·≤≥≈→†‡§¶∗αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-            "pm times cdot leq geq approx rightarrow dagger ddagger mathsection mathparagraph ast alpha beta gamma "
-            "delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi omega "
-            "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega".split(),
-            strict=True,
-        )
+        letter: f"\\ensuremath{{\\{name}}}"
+        for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)
     },
     "−": r"\ensuremath{-}",
     "°": r"\ensuremath{^\circ}",

@@ -69,10 +69,7 @@ def by_group(sample: Sample, runs: Sequence[Predictions]) -> dict[tuple[int, int
     values = np.array([groups.means(seed) for seed in right])
     mean, size = values.mean(axis=0), groups.sizes(right.mean(axis=0))
     low, high = lower_bound(mean, size), upper_bound(mean, size)
-    return {
-        (int(sample.labels[first]), int(sample.shortcuts[first])): _with_seeds(values[:, at], low[at], high[at])
-        for at, first in enumerate(groups.first)
-    }
+    return {key: _with_seeds(values[:, at], low[at], high[at]) for at, key in enumerate(sample.group_keys)}
 
 
 def _mean_of(strata: Strata, sample: Sample, right: np.ndarray) -> tuple[Estimate, Evidence]:

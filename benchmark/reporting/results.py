@@ -17,6 +17,7 @@ from shortcut_bench.reporting.sampling import Sample
 from shortcut_bench.reporting.selection import RULES, Trial, choose
 from shortcut_bench.reporting.sweeps import Sweep
 
+SPLITS = ("test", "validation")
 ALL = "all"
 NOTHING = "nothing"
 GIVEN = (NOTHING, *(need.value for need in Need))
@@ -121,6 +122,11 @@ class Findings:
                 own = tuple(100 * value for value in trial.scores[INFERRED_GROUPS])
                 self._scores[key].cells[VALIDATION, INFERRED_GROUPS] = Estimate(own, None, None)
         return self._scores[key]
+
+    def group_sizes(self, distribution: str) -> dict[tuple[int, int], int]:
+        """How many units (images, or patients) each (label, shortcut) has, in a distribution that was scored."""
+        sample = self._samples[distribution]
+        return dict(zip(sample.group_keys, sample.groups.unit_counts.tolist(), strict=True))
 
     def peers(self, key: Key, rows: list[RowResult]) -> list[list[RowResult]]:
         """The sets of two or more rows that have this cell and were given the same information, but for oracles."""

@@ -60,11 +60,12 @@ class Sample:
     """One split's examples, which every run on the same data shares."""
 
     def __init__(self, seen: Predictions) -> None:
-        self.labels, self.shortcuts, self.weights = seen.labels, seen.shortcuts, seen.weights
+        self.labels, self.weights = seen.labels, seen.weights
         self.units = np.unique(seen.patient_ids, return_inverse=True)[1]
         self.whole = Strata(np.zeros_like(seen.labels), self.units, seen.weights)
         self.classes = Strata(seen.labels, self.units, seen.weights)
         self.groups = Strata(group_codes(seen), self.units, seen.weights)
+        self.group_keys = [(int(seen.labels[first]), int(seen.shortcuts[first])) for first in self.groups.first]
 
     def influence(self, residuals: np.ndarray) -> np.ndarray:
         """Each unit's pull on a score, from its examples'."""

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from shortcut_bench.core.data import TEST_PREFIX
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.records.plan import Quoted
 from shortcut_bench.reporting import wording
 from shortcut_bench.reporting.escaping import slug
 from shortcut_bench.reporting.metrics import METRICS
@@ -31,7 +32,11 @@ def shown_rows(found: Findings, style: Style) -> list[RowResult]:
     return sorted(found.rows, key=lambda result: GIVEN.index(result.given))
 
 
-def sections(rows: list[RowResult], cells: Callable[[RowResult], list[Cell]]) -> list[Section]:
+def sections(
+    rows: list[RowResult],
+    cells: Callable[[RowResult], list[Cell]],
+    flags: Callable[[RowResult], tuple[str, ...]] = wording.flags,
+) -> list[Section]:
     """Rows are set apart by what they were given. Table 6's rows keep its layout, and an order that a user chose
     is kept too; there, a mark says what a row was given."""
     givens = [given for given, _ in groupby(result.given for result in rows)]
@@ -39,7 +44,7 @@ def sections(rows: list[RowResult], cells: Callable[[RowResult], list[Cell]]) ->
 
     def line(result: RowResult) -> Line:
         marks = wording.GIVEN_MARKS[result.given] * (not titled) + wording.BALANCED_MARK * result.class_balanced
-        return Line(result.row.label, cells(result), marks, wording.flags(result))
+        return Line(result.row.label, cells(result), marks, flags(result))
 
     if titled:
         runs = groupby(rows, key=lambda result: result.given)
@@ -50,6 +55,15 @@ def sections(rows: list[RowResult], cells: Callable[[RowResult], list[Cell]]) ->
 def table_label(found: Findings, kind: str = "", chosen: str | None = None) -> str:
     number = f"-{found.plan.variants.index(found.variant) + 1}" if len(found.plan.variants) > 1 else ""
     return (chosen or f"tab:{slug(found.plan.suite)}{f'-{kind}' if kind else ''}") + number
+
+
+def captioned(
+    label: str, caption: str, columns: list[Column], body: list[Section], notes: list[str], style: Style
+) -> Table:
+    """Under a user's own caption, ours becomes the first note: the table still says what was run."""
+    if style.caption is None:
+        return Table(label, caption, columns, body, notes)
+    return Table(label, style.caption, columns, body, [caption, *notes])
 
 
 def shown_distributions(found: Findings) -> list[str]:
@@ -84,8 +98,7 @@ def metric_table(found: Findings, style: Style, kind: str = "", with_union: bool
     ]
 
     def cells(result: RowResult) -> list[Cell]:
-        figures = [quote.figures.get(result.row.name, {}).get(name) for quote, name, _ in quoted]
-        theirs = [Cell("–" if f is None else str(f), muted=True, value=f) for f in figures]
+        theirs = [_quoted_cell(quote, result.row.name, name, style) for quote, name, _ in quoted]
         return [score_cell(result, key, style, bold[key]) for key in keys] + theirs
 
     columns = [Column(name, "Ours" if quotes else "", is_distribution=True) for name, _ in keys]
@@ -95,9 +108,7 @@ def metric_table(found: Findings, style: Style, kind: str = "", with_union: bool
     caption = f"{caption} {wording.spread_text(found, rows, style.spread)}"
     body = sections(rows, cells)
     notes = [*sources, *_notes(found, rows, body, bool(union))]
-    if style.caption is not None:
-        caption, notes = style.caption, [caption, *notes]
-    return Table(table_label(found, kind, style.label), caption, columns, body, notes)
+    return captioned(table_label(found, kind, style.label), caption, columns, body, notes, style)
 
 
 def overview_table(found: Findings, style: Style) -> Table:
@@ -120,11 +131,19 @@ def overview_table(found: Findings, style: Style) -> Table:
     caption = f"{caption} {wording.spread_text(found, rows, style.spread, intervals=True)}"
     body = sections(rows, cells)
     notes = _notes(found, rows, body, found.headline[0] == ALL)
-    return Table(table_label(found, "overview"), caption, columns, body, notes)
+    return captioned(table_label(found, "overview", style.label), caption, columns, body, notes, style)
 
 
 def metric_name(metric: str) -> str:
     return "AUROC" if metric == "auroc" else METRICS[metric].lower()
+
+
+def _quoted_cell(quote: Quoted, row: str, distribution: str, style: Style) -> Cell:
+    """With no more decimals than were published."""
+    if (figure := quote.figures.get(row, {}).get(distribution)) is None:
+        return Cell("–", muted=True)
+    published = max(len(f"{f:g}".partition(".")[2]) for figures in quote.figures.values() for f in figures.values())
+    return Cell(f"{figure:.{min(published, style.decimals)}f}", muted=True, value=figure)
 
 
 def _notes(found: Findings, rows: list[RowResult], body: list[Section], with_union: bool) -> list[str]:

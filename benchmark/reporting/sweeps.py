@@ -9,6 +9,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.records.plan import Plan, Row
 from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.archive import Archive
+from shortcut_bench.reporting.escaping import plain
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,27 @@ def pick_plan(archive: Archive, id_prefix: str | None) -> Plan:
 
 def describe(plan: Plan) -> str:
     changes = "".join(f", {override}" for override in plan.overrides)
-    return f"{plan.sweep_id}  preset {plan.preset}, methods: {len(plan.rows)}, seeds: {len(plan.seeds)}{changes}"
+    return plain(f"{plan.sweep_id}  preset {plan.preset}, methods: {len(plan.rows)}, seeds: {len(plan.seeds)}{changes}")
 
 
-def alone(plan: Plan) -> Sweep:
-    return Sweep(plan, {row.name: plan.seeds for row in plan.rows}, [plan])
+def pick_sweep(archive: Archive, id_prefix: str | None) -> Sweep:
+    """Exactly the one named; or else the latest, with what other machines added to it."""
+    plan = pick_plan(archive, id_prefix)
+    return with_copied_plans(archive, plan) if id_prefix is None else join(archive, plan, [])
 
 
-def joined(archive: Archive, plan: Plan) -> Sweep:
-    """Add the rows and seeds of plans that were made elsewhere with the same settings and the same data."""
-    rows = {row.name: row for row in plan.rows}
-    seeds, parts, data = alone(plan).seeds, [plan], _fingerprints(archive, plan)
-    for other in archive.plans():
-        same_settings = (other.settings_id, other.rule) == (plan.settings_id, plan.rule)
-        if other.origin == plan.origin or other.sweep_id == plan.sweep_id or not same_settings:
+def with_copied_plans(archive: Archive, plan: Plan) -> Sweep:
+    return join(archive, plan, [other for other in archive.plans() if other.origin != plan.origin])
+
+
+def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
+    """Add the rows and seeds of those other plans that have the same settings and the same data."""
+    rows, seeds = {row.name: row for row in plan.rows}, {row.name: plan.seeds for row in plan.rows}
+    parts, data = [plan], _fingerprints(archive, plan)
+    for other in others:
+        if (other.settings_id, other.rule) != (plan.settings_id, plan.rule):
             continue
-        if None in data or _fingerprints(archive, other) != data:
+        if None in data or _fingerprints(archive, other) != data or other.sweep_id in {p.sweep_id for p in parts}:
             continue
         fitting = [row for row in other.rows if _settings(rows.get(row.name, row)) == _settings(row)]
         parts += [other] if fitting else []

@@ -1,14 +1,16 @@
 """A table as plain text and structure, which each format then writes in its own way."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
 
+from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.reporting.estimates import Estimate
+from shortcut_bench.reporting.metrics import METRICS
 
 Spread = Literal["std", "interval", "none"]
-SPREADS = ("std", "interval", "none")
 MAX_DECIMALS = 6
 
 
@@ -38,6 +40,7 @@ class Cell:
     """A hole, or a quoted figure."""
     value: float | None = None
     """What it sorts by."""
+    interval: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,13 +83,26 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
+def check_style(style: Style, where: str) -> None:
+    if style.metric not in (None, *METRICS):
+        raise unknown_name("metric", str(style.metric), METRICS, where)
+    if style.methods == []:
+        raise InputError(f"the list of methods in {where} is empty.\nName a method, or leave the list out.")
+    if not 0 <= style.decimals <= MAX_DECIMALS:
+        raise InputError(f"decimals is {style.decimals} in {where}.\nChoose from 0 to {MAX_DECIMALS}.")
+    if style.label is not None and not re.fullmatch(r"[A-Za-z0-9:_./+-]+", style.label):
+        raise InputError(
+            f"LaTeX cannot take the label {style.label!r} in {where}.\nUse letters, digits and : _ . / + -"
+        )
+
+
 def number_cell(estimate: Estimate, style: Style, bold: bool = False) -> Cell:
     spread = ""
     if style.spread == "std" and estimate.std is not None:
         spread = f"± {estimate.std:.{style.decimals}f}"
     elif style.spread == "interval":
         spread = interval_text(estimate, style.decimals)
-    return Cell(f"{estimate.mean:.{style.decimals}f}", spread, bold, value=estimate.mean)
+    return Cell(f"{estimate.mean:.{style.decimals}f}", spread, bold, False, estimate.mean, interval_text(estimate, 1))
 
 
 def interval_text(estimate: Estimate, decimals: int) -> str:

@@ -16,7 +16,15 @@ class Standing:
     worst_group: Estimate
     kind: str
     """`resists`, `helps`, `unproven`, `collapsed`, `baseline` or `oracle`."""
-    comparison: Comparison | None
+
+    @property
+    def remark(self) -> str:
+        """What sets the row apart from a plain, finished one."""
+        result = self.result
+        given = [] if result.given == NOTHING or result.is_oracle else [wording.GIVEN_TITLES[result.given].lower()]
+        return ", ".join(
+            given + ["class-balanced"] * result.class_balanced + ["partial"] * (result.status == "partial")
+        )
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Verdict:
     headline: str
     details: list[str]
     certainty: str
+    caveat: str
     standings: list[Standing]
     """The best worst group first."""
     chance: float
@@ -43,7 +52,7 @@ def judge(found: Findings, rows: list[RowResult]) -> Verdict:
     scored = sorted((r for r in rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
     standings = [_standing(r, r.scores.cells[key], tests.get(r.row.name), chance) for r in scored]
     if not standings:
-        return Verdict("There are no results yet.", [], "", [], chance)
+        return Verdict("There are no results yet.", [], "", "", [], chance)
     baseline = next((r.row.label for r in found.rows if r.row.name == BASELINE and key in r.scores.cells), None)
 
     def of(kind: str) -> list[Standing]:
@@ -66,9 +75,9 @@ def judge(found: Findings, rows: list[RowResult]) -> Verdict:
         "oracle": "With shortcut-free data",
     }
     details = [f"{opening}: {'; '.join(map(_figure, of(kind)))}." for kind, opening in openings.items() if of(kind)]
-    if waiting := [r.row.label for r in rows if r.status in ("partial", "failed", "missing")]:
-        details.append(f"This may change: {wording.listed(waiting)} did not finish every run.")
-    return Verdict(headline, details, _certainty(found, rows, baseline), standings, chance)
+    waiting = [r.row.label for r in rows if r.status in ("partial", "failed", "missing")]
+    caveat = f"This may change: {wording.listed(waiting)} did not finish every run." if waiting else ""
+    return Verdict(headline, details, _certainty(found, rows, baseline), caveat, standings, chance)
 
 
 def _standing(result: RowResult, worst: Estimate, test: Comparison | None, chance: float) -> Standing:
@@ -81,7 +90,7 @@ def _standing(result: RowResult, worst: Estimate, test: Comparison | None, chanc
         kind = "resists"
     else:
         kind = "helps" if ahead else "unproven"
-    return Standing(result, worst, kind, test)
+    return Standing(result, worst, kind)
 
 
 def _name(result: RowResult) -> str:

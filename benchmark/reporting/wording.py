@@ -56,6 +56,11 @@ def without_paths(text: str) -> str:
     return _PATH.sub("PATH", text)
 
 
+def without_files(command: str) -> str:
+    """For private data: the values of `data.*` keys name the user's files and columns."""
+    return without_paths(re.sub(r"""(?<=')(data\.\w+)=[^']*|\b(data\.\w+)=\S*""", r"\1\2=...", command))
+
+
 def subject(found: Findings) -> str:
     varied = f" ({setting_text(found.variant.varied)})" if found.variant.varied else ""
     return f"{found.plan.title or found.plan.suite}{varied}"
@@ -81,8 +86,13 @@ def seeds_text(found: Findings, rows: list[RowResult]) -> str:
 
 def provenance(found: Findings, rows: list[RowResult]) -> str:
     """The part of every caption that says what was run."""
-    changes = f" with {'; '.join(found.plan.overrides)}" if found.plan.overrides else ""
-    changes = without_paths(changes) if found.private else changes
+    overrides = [
+        f"{override.partition('=')[0]}=..."
+        if found.private and override.startswith("data.")
+        else without_paths(override)
+        for override in found.plan.overrides
+    ]
+    changes = f" with {'; '.join(overrides)}" if overrides else ""
     return (
         f"Preset {found.plan.preset}{changes}; {data_text(found)}; {seeds_text(found, rows)}; "
         f"selection rule {found.rule}."

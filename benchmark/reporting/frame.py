@@ -1,0 +1,60 @@
+"""Results as a pandas DataFrame."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from shortcut_bench.core.console import warn
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.records.store import Store
+from shortcut_bench.reporting import tidy
+from shortcut_bench.reporting.archive import Archive
+from shortcut_bench.reporting.results import SPLITS, gather
+from shortcut_bench.reporting.sweeps import pick_sweep
+from shortcut_bench.reporting.table import Style
+
+Folder = str | PathLike[str]
+
+
+def load_results(
+    path: Folder | Sequence[Folder] = "results",
+    *,
+    sweep: str | None = None,
+    selection: str | None = None,
+    split: str = "test",
+) -> pd.DataFrame:
+    """The rows of `table.csv`, worked out afresh from the records, unrounded, with NaN for a hole.
+
+    `path` is one suite's folder, a results folder with several suites in it, or a list of these to merge. Each suite
+    gives its latest sweep, unless `sweep` is the start of one's id. `selection` and `split` are as for `report`.
+    """
+    if selection not in (None, *SELECTION_RULES):
+        raise unknown_name("selection rule", str(selection), SELECTION_RULES)
+    if split not in SPLITS:
+        raise unknown_name("split", split, SPLITS)
+    folders = [Path(one).expanduser() for one in ([path] if isinstance(path, str | PathLike) else path)]
+    suites: dict[str, list[Store]] = {}
+    for folder in folders:
+        inside = [folder] if (folder / "sweeps").is_dir() else sorted(found.parent for found in folder.glob("*/sweeps"))
+        if not inside:
+            raise InputError(f"there are no results in {folder}.\nGive a results folder, or one suite's folder in it.")
+        for store in map(Store, inside):
+            plans = Archive([store]).plans()
+            suites.setdefault(plans[0].suite if plans else store.folder.name, []).append(store)
+    archives = [Archive(stores) for stores in suites.values()]
+    holding = [a for a in archives if any(plan.sweep_id.startswith(sweep or "") for plan in a.plans())]
+    rows = [
+        row
+        for archive in holding or archives[:1]
+        for found in gather(archive, pick_sweep(archive, sweep), selection, split)
+        for row in tidy.score_rows(found, Style())
+    ]
+    for archive in archives:
+        for problem in archive.problems:
+            warn(problem)
+    return pd.DataFrame(rows, columns=list(tidy.COLUMNS)).astype(
+        dict.fromkeys(["mean", "std", "ci_low", "ci_high"], float)
+    )

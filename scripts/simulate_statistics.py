@@ -1,0 +1,112 @@
+"""Measure how often the report's intervals cover the truth, and how often its tests tell equal methods apart.
+
+python scripts/simulate_statistics.py [--repeats 1000]
+
+An invented model gets an example right if skill + seed + difficulty + luck > 0. The three last terms are normal: one
+for each run, one for each patient (shared by every model), and one for each run and example. So the true value of
+every metric is known in closed form.
+"""
+
+import argparse
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from shortcut_bench.records.record import Predictions
+from shortcut_bench.reporting.comparisons import compare
+from shortcut_bench.reporting.estimates import measure
+from shortcut_bench.reporting.metrics import METRICS
+from shortcut_bench.reporting.sampling import Sample
+
+
+@dataclass(frozen=True)
+class World:
+    name: str
+    seeds: int
+    patients: tuple[int, ...] = (200, 200, 200, 200)
+    """In the groups (0, 0), (0, 1), (1, 0), (1, 1)."""
+    accuracies: tuple[float, ...] = (0.9, 0.7, 0.8, 0.9)
+    seed_spread: float = 0.1
+    images_each: int = 1
+    shared: float = 0.7
+    """The share of an example's variance that is its patient's difficulty."""
+
+
+WORLDS = [
+    World("one seed", 1, seed_spread=0),
+    World("one seed, worst group of 16", 1, (400, 200, 16, 200), (0.95, 0.9, 0.6, 0.9), 0),
+    World("one seed, scores near 100", 1, accuracies=(0.999, 0.99, 0.995, 0.999), seed_spread=0),
+    World("one seed, four equal groups", 1, accuracies=(0.8,) * 4, seed_spread=0),
+    World("one seed, 5 images a patient", 1, (40,) * 4, seed_spread=0, images_each=5),
+    World("2 seeds", 2),
+    World("3 seeds", 3),
+    World("5 seeds", 5),
+    World("2 seeds that differ widely", 2, seed_spread=0.4),
+    World("3 seeds that differ widely", 3, seed_spread=0.4),
+    World("5 seeds that differ widely", 5, seed_spread=0.4),
+    World("5 seeds, worst group of 16", 5, (400, 200, 16, 200), (0.95, 0.9, 0.6, 0.9)),
+]
+
+
+def truth(world: World) -> dict[str, float]:
+    skills, sizes = ndtri(world.accuracies), np.array(world.patients)
+    accuracy = ndtr(skills / np.hypot(1, world.seed_spread))
+    recalls = [np.average(accuracy[at : at + 2], weights=sizes[at : at + 2]) for at in (0, 2)]
+    ranked = ndtr(np.add.outer(skills[:2], skills[2:]) / np.sqrt(2 + 4 * world.seed_spread**2))
+    values = np.average(accuracy, weights=sizes), np.mean(recalls), accuracy.min()
+    auroc = np.average(ranked, weights=np.outer(sizes[:2], sizes[2:]))
+    return dict(zip(METRICS, 100 * np.array([*values, auroc]), strict=True))
+
+
+def draw(world: World, random: np.random.Generator, spreads: list[float]) -> list[list[Predictions]]:
+    """One test set, and on it every seed of one method for each spread. The methods have equal expected accuracy."""
+    groups = np.repeat(np.repeat(np.arange(4), world.patients), world.images_each)
+    patients = np.arange(len(groups)) // world.images_each
+    difficulty = np.sqrt(world.shared) * random.normal(size=patients[-1] + 1)[patients]
+
+    def run(spread: float) -> Predictions:
+        skill = ndtri(world.accuracies)[groups] * np.hypot(1, spread) / np.hypot(1, world.seed_spread)
+        margin = skill + spread * random.normal() + difficulty
+        margin += np.sqrt(1 - world.shared) * random.normal(size=len(groups))
+        scores = np.stack([np.zeros(len(groups)), np.where(groups >= 2, margin, -margin)], axis=1)
+        return Predictions(scores, groups // 2, groups % 2, np.arange(len(groups)), patients, np.ones(len(groups)))
+
+    return [[run(spread) for _ in range(world.seeds)] for spread in spreads]
+
+
+def simulate(world: World, repeats: int, spreads: list[float], seed: int = 0) -> dict[str, tuple[float, float]]:
+    """By metric: the share of the first method's intervals that cover, and of tables with any pair told apart."""
+    random, true = np.random.default_rng(seed), truth(world)
+    sample = Sample(draw(world, random, [0])[0][0])
+    counts = {metric: np.zeros(2) for metric in METRICS}
+    for _ in range(repeats):
+        methods = draw(world, random, spreads)
+        for metric in METRICS:
+            measured = [both for runs in methods if (both := measure(metric, sample, runs))]
+            evidence, estimate = {str(at): both[1] for at, both in enumerate(measured)}, measured[0][0]
+            tests = compare(evidence, list(combinations(evidence, 2)))
+            counts[metric] += estimate.low <= true[metric] <= estimate.high, any(test.told_apart for test in tests)
+    return {metric: (covered / repeats, apart / repeats) for metric, (covered, apart) in counts.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=1000)
+    repeats = parser.parse_args().repeats
+    print("| Case | Accuracy | Balanced | Worst group | AUROC | Two equal methods | One of them steady | Five |")
+    print("| --- |" + " --: |" * 7)
+    for world in WORLDS:
+        spread = world.seed_spread
+        two, five = simulate(world, repeats, [spread] * 2), simulate(world, repeats // 2, [spread] * 5, seed=1)
+        steady = simulate(world, repeats, [spread, 0], seed=2) if spread else two
+        # The steady method matches the other's expected accuracy, but not its expected AUROC.
+        steady = {metric: rates for metric, rates in steady.items() if metric != "auroc"}
+        rates = [covered for covered, _ in two.values()]
+        rates += [max(apart for _, apart in family.values()) for family in (two, steady, five)]
+        print(f"| {world.name} | {' | '.join(f'{100 * rate:.1f}' for rate in rates)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
