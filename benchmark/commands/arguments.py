@@ -1,9 +1,13 @@
 """The options that several commands share."""
 
-from argparse import ArgumentParser, Namespace
-from typing import Any
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from typing import TYPE_CHECKING, Any
 
-from shortcut_bench.suites.names import DEFAULT_SUITE
+from shortcut_bench.running.options import absolute
+from shortcut_bench.suites.names import DEFAULT_SUITE, suite_name
+
+if TYPE_CHECKING:
+    from shortcut_bench.records.store import Store
 
 
 def add_suite(parser: ArgumentParser) -> None:
@@ -18,6 +22,16 @@ def add_results(parser: ArgumentParser) -> None:
 
 def add_cache(parser: ArgumentParser) -> None:
     parser.add_argument("--cache", metavar="DIR", help="decoded data, stages and checkpoints (default: RESULTS/.cache)")
+
+
+def add_sweep(parser: _ActionsContainer) -> None:
+    parser.add_argument("--sweep", metavar="ID", help="the start of a sweep's id (default: the latest sweep)")
+
+
+def store_of(arguments: Namespace) -> "Store":
+    from shortcut_bench.records.store import Store
+
+    return Store(absolute(arguments.results) / suite_name(arguments.suite))
 
 
 def add_data_options(parser: ArgumentParser) -> None:

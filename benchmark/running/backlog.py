@@ -35,14 +35,16 @@ def ids_to_rerun(plan: Plan, names: Sequence[str]) -> set[str]:
     return {run_id for row in rows for candidate in row.candidates for run_id in candidate.run_ids}
 
 
-def unfinished_runs(store: Store, plan: Plan, rerun: Collection[str] = ()) -> list[PlannedRun]:
+def unfinished_runs(
+    store: Store, plan: Plan, rerun: Collection[str], among: Sequence[PlannedRun] | None = None
+) -> list[PlannedRun]:
     """The runs that are missing, failed, damaged (which are set aside) or to be rerun."""
     from shortcut_bench.running.execute import finished_record
 
     fingerprints = {variant.data_key: known_fingerprint(store, variant) for variant in plan.variants}
     return [
         run
-        for run in distinct_runs(plan)
+        for run in (distinct_runs(plan) if among is None else among)
         if (fingerprint := fingerprints[run.variant.data_key]) is None
         or finished_record(store, fingerprint, run.run_id) is None
         or run.run_id in rerun

@@ -56,7 +56,7 @@ class SlurmSettings:
     """Such as "gpu:a100:1", for clusters that want --gres in place of --gpus-per-node."""
     cpus: Count = 2
     memory: str | Positive | None = None
-    """Such as "16G"; a number is gigabytes. The default is the cluster's."""
+    """Such as "16G"; a number is gigabytes. The default is 8G."""
     time: str | Positive = 240
     """Minutes, or any of sbatch's formats, such as "1-12:00:00"."""
     array_parallelism: Count | None = None

@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from typing import Any
 
 from shortcut_bench.core.console import say
 from shortcut_bench.records.plan import PlannedRun
@@ -14,7 +15,8 @@ from shortcut_bench.running.pool import Pool
 from shortcut_bench.running.preparing import announce_data, prepare_variant
 from shortcut_bench.running.presence import present
 from shortcut_bench.running.progress import Progress
-from shortcut_bench.running.worker import Setup
+from shortcut_bench.running.reach import only_in_this_process
+from shortcut_bench.running.worker import Setup, train
 
 
 def usable_cores() -> int:
@@ -41,7 +43,8 @@ def train_locally(launch: Launch, unfinished: list[PlannedRun]) -> None:
     if fingerprints != [known_fingerprint(launch.store, variant) for variant in plan.variants]:
         # Files that were only moved or touched give the same fingerprint, and keep their records.
         unfinished = unfinished_runs(launch.store, plan, launch.rerun)
-    groups = grouped(unfinished, launch.rerun, launch.save_plan())
+    now = launch.save_plan()
+    groups = grouped(unfinished, launch.rerun, now)
     if not groups:
         return
 
@@ -60,15 +63,32 @@ def train_locally(launch: Launch, unfinished: list[PlannedRun]) -> None:
     jobs: list[Job] = groups if on_cpu else pack_by_count(groups, len(devices))
     # Forking saves each worker the import of torch. Neither CUDA nor OpenMP's threads survive it.
     fork = on_cpu and sys.platform == "linux" and settings.threads == 1 and not torch.cuda.is_available()
-    say(f"Training {counted(len(unfinished), 'run')} in {counted(len(devices), 'worker')}.")
+    here = os.name != "posix" or (not fork and bool(only_in_this_process(plan)))
+    say(f"Training {counted(len(unfinished), 'run')} in {'this process' if here else counted(len(devices), 'worker')}.")
     with (
-        present(launch.store.folder / "jobs", plan.suite, plan.sweep_id) as tell,
+        present(launch.store.folder / "jobs", plan.suite, plan.sweep_id, now) as tell,
         Progress(len(unfinished)) as progress,
     ):
-        Pool(
-            [replace(setup, device=device) for device in devices],
-            progress,
-            fork=fork,
-            run_by_run=on_cpu,
-            on_change=lambda training: tell([key_of(run) for run in training]),
-        ).train(jobs)
+        if here:
+            for job in pack_by_count(groups, 1):
+                _train_here(job, setup, progress)
+        else:
+            setups = [replace(setup, device=device) for device in devices]
+            pool = Pool(
+                setups, progress, fork=fork, run_by_run=on_cpu, on_change=lambda runs: tell([*map(key_of, runs)])
+            )
+            pool.train(jobs)
+
+
+def _train_here(job: Job, setup: Setup, progress: Progress) -> None:
+    """For code that lives in a notebook, where this process cannot be forked."""
+    runs = {run.run_id: run for run in job.runs}
+
+    def hear(kind: str, value: Any) -> None:
+        if kind == "record":
+            progress.finish(runs[value.run_id], value)
+        else:
+            progress.step(runs[value[0]], *value[1:])
+        progress.refresh()
+
+    train(job, setup, hear)

@@ -48,9 +48,9 @@ class Folders:
     @classmethod
     def of(cls, options: RunOptions) -> "Folders":
         data_root = options.data_root or os.environ.get("SHORTCUT_BENCH_DATA") or "data"
-        results = _absolute(options.results)
-        return cls(_absolute(data_root), results, _absolute(options.cache) if options.cache else results / ".cache")
+        results = absolute(options.results)
+        return cls(absolute(data_root), results, absolute(options.cache) if options.cache else results / ".cache")
 
 
-def _absolute(path: Path | str) -> Path:
+def absolute(path: Path | str) -> Path:
     return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path.expanduser raises for an unknown ~user)

@@ -18,6 +18,7 @@ class Presence(msgspec.Struct, frozen=True):
     suite: str
     pid: int
     sweep_id: str = ""
+    since: float = 0.0
     training: list[RunKey] = []
 
 
@@ -37,13 +38,15 @@ def taking_turns(path: Path, waiting_for: str) -> Iterator[None]:
 
 
 @contextmanager
-def present(folder: Path, suite: str, sweep_id: str = "") -> Iterator[Callable[[list[RunKey]], None]]:
+def present(
+    folder: Path, suite: str, sweep_id: str = "", since: float = 0.0
+) -> Iterator[Callable[[list[RunKey]], None]]:
     """Be found in `folder` while the block runs. It yields a function that says which runs are training."""
     folder.mkdir(parents=True, exist_ok=True)
     note = folder / f"process-{uuid.uuid4().hex[:12]}.json"
 
     def update(training: list[RunKey]) -> None:
-        write_atomically(note, msgspec.json.encode(Presence(suite, os.getpid(), sweep_id, training)))
+        write_atomically(note, msgspec.json.encode(Presence(suite, os.getpid(), sweep_id, since, training)))
 
     try:
         with FileLock(note.with_suffix(".lock")):

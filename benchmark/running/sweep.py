@@ -1,4 +1,4 @@
-"""A whole sweep: plan it, train or submit what is missing, and report. The command and the Python API both call this."""
+"""A whole sweep: plan it, train or submit what is missing, and report."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -53,6 +53,7 @@ def run_sweep(options: RunOptions) -> Outcome:
         with using_cache(launch.folders.cache, plan.suite):
             train_locally(launch, unfinished)
     else:
+        from shortcut_bench.running.failures import failure_lines
         from shortcut_bench.running.slurm_submission import submit_sweep
         from shortcut_bench.running.waiting import wait_for_jobs
 
@@ -60,7 +61,8 @@ def run_sweep(options: RunOptions) -> Outcome:
         if not options.wait:
             say(f"The table will be in {store.folder}. `status` follows the jobs, and `cancel` stops them.")
             return Outcome(store, plan, 0)
-        wait_for_jobs(store, plan)
+        for line in failure_lines(wait_for_jobs(store, plan)):
+            say(line)
     return _report(launch)
 
 

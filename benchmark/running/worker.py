@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import socket
 import sys
 import threading
 import time
@@ -19,6 +20,8 @@ from shortcut_bench.running.options import Folders
 from shortcut_bench.running.packing import Job
 
 _SECONDS_BETWEEN_EVENTS = 0.2
+# With the parent's path, a worker imports the same copy of the package: in a SLURM job, that is the snapshot.
+_START = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import main; main()"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +58,10 @@ class Worker:
         else:
             # multiprocessing's own spawn would run the user's script again, and needs it to have a __main__ guard.
             os.set_inheritable(theirs.fileno(), True)
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(parent)]
-            self.pid = os.posix_spawn(sys.executable, command, os.environ)
+            command = [sys.executable, "-c", _START, str(theirs.fileno()), str(parent), *map(str, sys.path)]
+            # SLURM signals every process of a job, and only the main one may requeue it or decide that it is over.
+            blocked = [signal.SIGUSR2, signal.SIGTERM] if setup.in_slurm_job else []
+            self.pid = os.posix_spawn(sys.executable, command, os.environ, setsigmask=blocked)
         theirs.close()
         self.send(setup)
 
@@ -120,10 +125,6 @@ def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
 
 def _serve(connection: Connection, forked: bool) -> None:
     setup: Setup = connection.recv()
-    if setup.in_slurm_job:
-        # SLURM signals every process of a job, and only the main one may requeue it or decide that it is over.
-        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sending = threading.Lock()
 
     def tell(kind: str, value: Any) -> None:
@@ -135,10 +136,9 @@ def _serve(connection: Connection, forked: bool) -> None:
     try:
         if not forked:
             from shortcut_bench.running.plugins import load_plugins
-            from shortcut_bench.training.devices import choose_device
 
             load_plugins(setup.plugins)
-            choose_device(setup.device.partition(":")[0])
+            _check_device(setup)
         while True:
             train(connection.recv(), setup, tell)
             tell("idle", None)
@@ -148,6 +148,20 @@ def _serve(connection: Connection, forked: bool) -> None:
         raise
     except (InputError, NewerFormat, OSError) as error:
         tell("error", error)
+
+
+def _check_device(setup: Setup) -> None:
+    from shortcut_bench.training.devices import choose_device
+
+    try:
+        if setup.in_slurm_job:  # Elsewhere the parent has checked.
+            choose_device(setup.device.partition(":")[0])
+    except InputError as error:
+        raise InputError(
+            f"this job asked for a GPU, but CUDA does not work on {socket.gethostname()} "
+            f"({str(error).splitlines()[0].rstrip('.')}).\n"
+            "Check slurm.setup and that PyTorch is a CUDA build, or train on CPUs with --device cpu."
+        ) from None
 
 
 def _live(connection: Connection, parent: int, forked: bool) -> NoReturn:
@@ -182,5 +196,5 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-if __name__ == "__main__":
+def main() -> NoReturn:
     _live(Connection(int(sys.argv[1])), int(sys.argv[2]), forked=False)

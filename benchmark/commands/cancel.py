@@ -1,0 +1,35 @@
+"""`cancel`: stop a sweep's SLURM jobs."""
+
+from argparse import ArgumentParser, Namespace
+
+from shortcut_bench.commands.arguments import add_results, add_suite, add_sweep, store_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_suite(parser)
+    add_results(parser)
+    which = parser.add_mutually_exclusive_group()
+    add_sweep(which)
+    which.add_argument("--all", action="store_true", help="every sweep of the suite in this results folder")
+
+
+def main(arguments: Namespace) -> int:
+    from shortcut_bench.core.console import say
+    from shortcut_bench.reporting.sweeps import find_plan
+    from shortcut_bench.running.backlog import counted
+    from shortcut_bench.running.cancelling import cancel_sweep
+    from shortcut_bench.running.ledger import Ledger
+    from shortcut_bench.running.presence import processes_in
+
+    store = store_of(arguments)
+    plan = find_plan(store, arguments.sweep)
+    cancelled, others = cancel_sweep(store, None if arguments.all else plan)
+    if cancelled:
+        print(f"Cancelled {counted(cancelled, 'job')}. The same `run` command goes on where they stopped.")
+    else:
+        print(f"Sweep {plan.sweep_id} has no job in the queue.")
+    if others:
+        say(f"Other sweeps of this suite still have jobs: {', '.join(sorted(others))}. Use --sweep ID or --all.")
+    for process in processes_in(Ledger(store).folder):
+        say(f"Process {process.pid} is training this suite without SLURM. Ctrl-C in its terminal stops it.")
+    return 0

@@ -1,0 +1,50 @@
+"""`status`: a sweep's done, running, pending and failed runs."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+from shortcut_bench.commands.arguments import add_results, add_suite, add_sweep, store_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_suite(parser)
+    add_results(parser)
+    add_sweep(parser)
+
+
+def main(arguments: Namespace) -> int:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from shortcut_bench.reporting.sweeps import find_plan
+    from shortcut_bench.running.backlog import counted
+    from shortcut_bench.running.failures import failure_lines, printable
+    from shortcut_bench.running.ledger import Ledger
+    from shortcut_bench.running.survey import STATES, counts, ledger_and_queue, survey
+
+    store = store_of(arguments)
+    plan = find_plan(store, arguments.sweep)
+    submissions, queue = ledger_and_queue(store)
+    states = survey(store, plan, submissions, queue)
+
+    print(f"{plan.suite}, sweep {plan.sweep_id}, preset {plan.preset}")
+    print(f"{counted(len(states), 'run')}: {counts(states)}")
+    by_row = Counter((seen.run.row.name, seen.state) for seen in states)
+    table = Table("method", *(Column(state, justify="right") for state in STATES), box=None, pad_edge=False)
+    for name in dict.fromkeys(name for name, _ in by_row):
+        table.add_row(printable(name), *(f"{by_row[name, state]:,}" for state in STATES))
+    Console(markup=False, highlight=False, emoji=False).print(table)
+
+    own = [submission for submission in submissions if submission.sweep_id == plan.sweep_id]
+    for submission in own:
+        if tasks := queue.get(submission.name):
+            seen = Counter(t.state.lower() + ("" if t.reason == "None" else f" ({t.reason})") for t in tasks)
+            summary = ", ".join(f"{number:,} {state}" for state, number in seen.items())
+            print(f"{submission.kind} job {tasks[0].job_id}: {summary}; logs in {Ledger(store).folder_of(submission)}")
+    for line in failure_lines(states):
+        print(line)
+    if any(seen.state in ("failed", "missing") for seen in states):
+        print("The same `run` command trains what is failed or missing.")
+    if others := {entry.sweep_id for entry in submissions if entry.name in queue} - {plan.sweep_id}:
+        print(f"Other sweeps of this suite have jobs: {', '.join(sorted(others))}. See them with --sweep ID.")
+    return 0

@@ -1,0 +1,223 @@
+"""The SLURM launcher: prepare, then arrays of training jobs, then the report. It submits only what is missing."""
+
+import io
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
+
+import msgspec
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from shortcut_bench.core.console import say
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.files import write_atomically
+from shortcut_bench.records.plan import PlannedRun
+from shortcut_bench.running import slurm_script
+from shortcut_bench.running.backlog import counted, distinct_runs, grouped, unfinished_runs
+from shortcut_bench.running.cache_use import note_job, using_cache
+from shortcut_bench.running.launch import Launch
+from shortcut_bench.running.ledger import SUCCEEDED, Assignment, Kind, Ledger, Submission, live_assignments
+from shortcut_bench.running.packing import Job, key_of, pack_by_cost
+from shortcut_bench.running.reach import only_in_this_process
+from shortcut_bench.running.slurm_commands import Queue, cancel_jobs, largest_array, settled_queue
+from shortcut_bench.running.slurm_job import SlurmJob
+from shortcut_bench.running.snapshot import Snapshot
+from shortcut_bench.running.survey import QUEUED, survey
+from shortcut_bench.running.worker import Setup
+
+_TOO_MANY_JOBS = re.compile(
+    r"MaxSubmit|GrpSubmit|submit limit|temporarily unavailable|Invalid job array", re.IGNORECASE
+)
+
+
+class Refused(InputError):
+    """sbatch did not take a job."""
+
+
+def submit_sweep(launch: Launch, unfinished: list[PlannedRun]) -> None:
+    slurm_script.check_log_folder(launch.store.folder)
+    if missing := [name for name in ("sbatch", "srun", "squeue", "scontrol") if not shutil.which(name)]:
+        raise InputError(f"SLURM's {missing[0]} is not on the PATH.\nUse a login node, or --launcher local.")
+    if names := only_in_this_process(launch.plan):
+        raise InputError(
+            f"{names[0]!r} is registered only in this notebook or script, so a SLURM job could not find it.\n"
+            "Move it to a file and name that as a plugin, or use the local launcher."
+        )
+    chunk = largest_array()
+    ledger = Ledger(launch.store)
+    with using_cache(launch.folders.cache, launch.plan.suite), ledger.locked():
+        submissions = ledger.read()
+        queue = _without_hopeless_jobs(ledger, submissions)
+        # Records are read after the queue, so a job that ends in between is seen in one or the other.
+        states = survey(launch.store, launch.plan, submissions, queue, local=False)
+        queued = {key_of(seen.run) for seen in states if seen.state in QUEUED}
+        waiting = [run for run in unfinished if key_of(run) not in queued]
+        runs = unfinished_runs(launch.store, launch.plan, launch.rerun, among=waiting)
+        if queued:
+            say(f"Already in the queue: {counted(len(queued), 'run')}.")
+        now = launch.save_plan()
+        jobs = pack_by_cost(grouped(runs, launch.rerun, now), launch.slurm.job_steps)
+        _Chain(launch, ledger, submissions, queue, now).submit(jobs, chunk)
+
+
+def _without_hopeless_jobs(ledger: Ledger, submissions: list[Submission]) -> Queue:
+    """Cancel the jobs that are queued but can never do their work, and return the rest of the queue."""
+    queue = settled_queue([submission.name for submission in submissions]) if submissions else {}
+    by_name = {submission.name: submission for submission in submissions}
+    for submission in submissions:
+        if not (tasks := queue.get(submission.name)):
+            continue
+        prepare = by_name.get(submission.prepared_by)
+        unprepared = prepare and prepare.name not in queue and ledger.last_words(prepare, 0) != SUCCEEDED
+        # submitit gives the tasks their work only after sbatch has returned, so a submitter's death leaves them none.
+        if not submission.job_id or (unprepared and all(task.reason.startswith("Dependency") for task in tasks)):
+            cancel_jobs([tasks[0].job_id])
+            del queue[submission.name]
+    return queue
+
+
+def worker_setups(launch: Launch) -> list[Setup]:
+    """The workers of one training job."""
+    if launch.device == "cuda":
+        devices = [f"cuda:{index}" for index in range(max(1, slurm_script.gpus_per_job(launch.slurm, "cuda")))]
+    else:
+        devices = ["cpu"] * max(1, launch.slurm.cpus // launch.local.threads)
+    setup = Setup(
+        suite=launch.plan.suite,
+        folders=launch.folders,
+        plugins=launch.plan.plugins,
+        device=launch.device,
+        threads=launch.local.threads,
+        runs_at_once=launch.slurm.runs_per_gpu if launch.device == "cuda" else 1,
+        in_slurm_job=True,
+    )
+    return [replace(setup, device=device) for device in devices]
+
+
+class _Chain:
+    """One command's calls to sbatch."""
+
+    def __init__(self, launch: Launch, ledger: Ledger, earlier: list[Submission], queue: Queue, now: float) -> None:
+        self._launch, self._ledger, self._queue, self._now = launch, ledger, queue, now
+        self._live = [submission for submission in earlier if submission.name in queue]
+        self._folder = ledger.folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        self._calls = 0
+        self._job: SlurmJob | None = None
+        self._snapshot = Snapshot(launch.folders.cache)
+
+    def submit(self, jobs: list[Job], chunk: int) -> None:
+        keys = {key_of(run) for run in distinct_runs(self._launch.plan)}
+        live = live_assignments(self._live, self._queue)
+        arrays = sorted({submission.job_id for submission, _, work in live if not keys.isdisjoint(work.keys)}, key=int)
+        reports = self._own("report")
+        if jobs:
+            # A report that waits only for the earlier jobs would come too soon, and takes a place in the queue.
+            cancel_jobs([report.job_id for report in reports])
+            arrays += self._submit_training(jobs, chunk, previous=arrays[-1] if arrays else "")
+        if jobs or (arrays and not reports):
+            say(f"Submitted the report as job {self._sbatch('report', 'afterany:' + ':'.join(arrays)).job_id}.")
+
+    def _own(self, kind: Kind) -> list[Submission]:
+        return [entry for entry in self._live if (entry.kind, entry.sweep_id) == (kind, self._launch.plan.sweep_id)]
+
+    def _submit_training(self, jobs: list[Job], chunk: int, previous: str) -> list[str]:
+        if waiting := self._own("prepare"):
+            prepare = waiting[-1]
+        else:
+            prepare = self._sbatch("prepare", "")
+            say(f"Submitted the preparation of the data as job {prepare.job_id}.")
+        arrays = []
+        while jobs:
+            dependency = f"afterok:{prepare.job_id}"
+            if previous and self._launch.slurm.array_parallelism:
+                dependency += f",afterany:{previous}"  # SLURM applies the limit to each array by itself.
+            try:
+                previous = self._sbatch("train", dependency, jobs[:chunk], prepare.name).job_id
+            except Refused as refusal:
+                # An array that is larger than the user's limit would be refused for ever, so submit what fits.
+                chunk = min(chunk, len(jobs)) // 2
+                if chunk and _TOO_MANY_JOBS.search(str(refusal.__cause__)):
+                    continue
+                raise
+            runs = counted(sum(len(job.runs) for job in jobs[:chunk]), "run")
+            say(f"Submitted {runs} in {counted(len(jobs[:chunk]), 'task')} as job {previous}.")
+            arrays.append(previous)
+            jobs = jobs[chunk:]
+        return arrays
+
+    def _sbatch(self, kind: Kind, dependency: str, jobs: Sequence[Job] = (), prepared_by: str = "") -> Submission:
+        launch = self._launch
+        self._calls += 1
+        folder = self._folder / f"{kind}-{self._calls}"
+        self._job = job = replace(self._job or self._freeze(), kind=kind, folder=folder)
+        assignments = [
+            Assignment(each.runs[0].variant.data_key, [run.run_id for run in each.runs], each.rerun_after)
+            for each in jobs
+        ]
+        submission = Submission(
+            name=slurm_script.job_name(launch.slurm, launch.plan.suite, kind, uuid.uuid4().hex[:10]),
+            kind=kind,
+            sweep_id=launch.plan.sweep_id,
+            folder=str(folder.relative_to(launch.store.folder)),
+            created=self._now,
+            assignments=assignments,
+            at_once=sum(setup.runs_at_once for setup in job.setups),
+            prepared_by=prepared_by,
+        )
+        # AutoExecutor would fall back to this machine, and cannot drop the wckey.
+        python = slurm_script.python_command(self._snapshot.start)
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=launch.slurm.max_requeues, python=python)
+        executor.update_parameters(
+            **slurm_script.parameters(
+                launch.slurm, launch.device, trains=kind == "train", name=submission.name, dependency=dependency
+            )
+        )
+        self._ledger.write(submission)
+        note_job(launch.folders.cache, submission.name)
+        try:
+            with _submitting_environment(), redirect_stderr(io.StringIO()):
+                tasks = executor.map_array(job, range(len(assignments) or 1), assignments or [None])
+        except (FailedJobError, FailedSubmissionError) as error:
+            shutil.rmtree(folder)
+            raise Refused(
+                f"sbatch refused the {kind} job:\n{str(error).strip()}\n"
+                "Change the slurm.* settings, or wait if this is a limit on queued jobs. "
+                "The same command then submits what is missing."
+            ) from error
+        submission = msgspec.structs.replace(submission, job_id=tasks[0].job_id.split("_")[0])
+        self._ledger.write(submission)
+        return submission
+
+    def _freeze(self) -> SlurmJob:
+        """Fix the code, the plan and the state of the data that the jobs will run with."""
+        from shortcut_bench.datasets.preparation import locate
+
+        launch = self._launch
+        self._snapshot.write()
+        write_atomically(self._folder / "plan.json", msgspec.json.encode(launch.plan))
+        return SlurmJob(
+            kind="prepare",
+            plan_file=self._folder / "plan.json",
+            folder=self._folder,
+            setups=worker_setups(launch),
+            stamps={v.data_key: locate(v.data, v.shortcut, launch.folders.data_root) for v in launch.plan.variants},
+            split=launch.split,
+            environment={"SHORTCUT_BENCH_OFFLINE": "1"},
+        )
+
+
+@contextmanager
+def _submitting_environment() -> Iterator[None]:
+    """Hide an enclosing allocation's variables and SBATCH_*, which override the script, but keep the way to SLURM."""
+    kept = {
+        name: value for name, value in os.environ.items() if name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+    }
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
