@@ -31,7 +31,7 @@ def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]]) 
         return []
     place = {name: at for at, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
     scores = [evidence[name] for name in place]
-    first, second = np.array([[place[a], place[b]] for a, b in pairs]).T
+    first, second = np.array([place[a] for a, _ in pairs]), np.array([place[b] for _, b in pairs])
     means = np.array([score.values[0].mean() for score in scores])
     ahead = means[first] >= means[second]
     p = _p_values(scores, np.where(ahead, first, second), np.where(ahead, second, first))

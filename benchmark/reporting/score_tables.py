@@ -40,7 +40,7 @@ def sections(
     """Rows are set apart by what they were given. Table 6's rows keep its layout, and an order that a user chose
     is kept too; there, a mark says what a row was given."""
     givens = [given for given, _ in groupby(result.given for result in rows)]
-    titled = len(givens) == len(set(givens)) and not {result.row.name for result in rows} <= set(TABLE_6)
+    titled = 1 < len(givens) == len(set(givens)) and not {result.row.name for result in rows} <= set(TABLE_6)
 
     def line(result: RowResult) -> Line:
         marks = wording.GIVEN_MARKS[result.given] * (not titled) + wording.BALANCED_MARK * result.class_balanced

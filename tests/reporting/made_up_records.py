@@ -33,6 +33,7 @@ class Model:
     training: dict = field(default_factory=dict)
     record: dict = field(default_factory=dict)
     pictures: list | None = None
+    own_scores: list | None = None
 
 
 def table_6():
@@ -142,6 +143,7 @@ def _write_run(store, info, model, at, candidate, seed, run_id, size):
         fingerprint=info.fingerprint,
         needs=list(model.needs),
         seed=seed,
+        own_score=model.own_scores[at] if model.own_scores else None,
         config=candidate.config,
         **names | fields,
     )
