@@ -91,6 +91,7 @@ class SlurmSettings:
         if isinstance(self.memory, str) and not re.fullmatch(r"\d+([KMGT]B?)?", self.memory, re.IGNORECASE):
             raise InputError(f'slurm.memory cannot be {self.memory!r}.\nSet it to a size such as "16G" or "500M".')
         minutes(self.time, "slurm.time")
+        minutes(self.cpu_jobs.get("time", 1), "slurm.cpu_jobs.time")
 
 
 def long_name(option: str) -> str:

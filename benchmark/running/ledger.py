@@ -19,6 +19,7 @@ from shortcut_bench.running.presence import taking_turns
 from shortcut_bench.running.slurm_commands import Queue, Task
 
 Kind = Literal["prepare", "train", "report"]
+_CHAIN = ("prepare", "train", "report")
 SUCCEEDED = "succeeded"
 
 
@@ -68,14 +69,14 @@ class Ledger:
     def read(self) -> list[Submission]:
         """The oldest first."""
         submissions = []
-        for path in self.folder.glob("*/*/entry.json"):
+        for path in sorted(self.folder.glob("*/*/entry.json")):
             try:
                 submissions.append(msgspec.json.decode(path.read_bytes(), type=Submission))
             except FileNotFoundError:
                 continue  # sbatch has just refused it.
             except (msgspec.DecodeError, UnicodeDecodeError):
                 warn(f"{path} is damaged, so its job is not followed. If it is still queued, stop it with scancel.")
-        return sorted(submissions, key=lambda submission: (submission.created, submission.folder))
+        return sorted(submissions, key=lambda submission: (submission.created, _CHAIN.index(submission.kind)))
 
     def folder_of(self, submission: Submission) -> Path:
         return self._store.folder / submission.folder

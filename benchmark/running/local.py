@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from shortcut_bench.core.console import say
@@ -63,6 +64,8 @@ def train_locally(launch: Launch, unfinished: list[PlannedRun]) -> None:
     jobs: list[Job] = groups if on_cpu else pack_by_count(groups, len(devices))
     # Forking saves each worker the import of torch. Neither CUDA nor OpenMP's threads survive it.
     fork = on_cpu and sys.platform == "linux" and settings.threads == 1 and not torch.cuda.is_available()
+    if fork and any(job.cost for job in jobs):
+        import_module("torch._dynamo")  # Each worker's first optimiser would spend seconds on it.
     here = os.name != "posix" or (not fork and bool(only_in_this_process(plan)))
     say(f"Training {counted(len(unfinished), 'run')} in {'this process' if here else counted(len(devices), 'worker')}.")
     with (
