@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.datasets.finding import is_image_name
 from shortcut_bench.datasets.text import read_lines
 
 _DELIMITERS = ",;\t| "
@@ -94,7 +95,7 @@ def _is_decoration(cells: list[str]) -> bool:
     if cells and cells[0][:1].isalnum():
         return False
     filled = [cell.strip() for cell in cells if cell.strip()]
-    comment = bool(filled) and (filled[0].startswith("# ") or (len(filled) == 1 and filled[0].startswith("#")))
+    comment = len(filled) == 1 and filled[0].startswith(("#", "```")) and not is_image_name(filled[0])
     return comment or all(_RULE.fullmatch(cell) for cell in filled)
 
 

@@ -50,7 +50,11 @@ class Pool:
         return np.bincount(self.cells(rows), minlength=shape[0] * shape[1]).reshape(shape)
 
     def halves(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        second = divide(self.cells(rows), self.patient_ids[rows], (1, 1), self.random("halves")) == 1
+        """Each half has every group, or in tiny data every class, or at least some image."""
+        for strata in (self.cells(rows), self.labels[rows], np.zeros_like(rows)):
+            second = divide(strata, self.patient_ids[rows], (1, 1), self.random("halves")) == 1
+            if set(self.labels[rows[second]]) == set(self.labels[rows]):
+                break
         return rows[~second], rows[second]
 
 

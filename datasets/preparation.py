@@ -150,6 +150,6 @@ def _layout(pool: Pool, kind: ShortcutKind) -> Layout:
             raise InputError(
                 f"there are too few images for the split {name!r}: it would be empty.\n"
                 "Add images, or raise data.validation_share or data.max_eval. "
-                "Validation is halved, so it needs two images (or patients) of some class and group."
+                "Validation is halved, so it needs two images (or patients) or more."
             )
     return layout

@@ -73,5 +73,9 @@ def divide(strata: np.ndarray, units: np.ndarray, shares: Sequence[float], rando
     unit_strata = strata[by_rarity[np.unique(unit_of_row[by_rarity], return_index=True)[1]]]
     parts = np.zeros(len(unit_strata), np.int64)
     for _, members in shuffled_strata(unit_strata, random):
-        parts[members] = np.repeat(np.arange(len(shares)), apportion(len(members), shares, at_least_one=True))
+        counts = apportion(len(members), shares, at_least_one=True)
+        # Of three parts the second is validation, which is halved later and so needs two.
+        if len(counts) == 3 and counts[1] == 1 and counts[0] > 2:
+            counts += (-1, 1, 0)
+        parts[members] = np.repeat(np.arange(len(shares)), counts)
     return parts[unit_of_row]

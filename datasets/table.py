@@ -18,6 +18,7 @@ from shortcut_bench.datasets.source import LabelledImages, Source, register_sour
 PATH, LABEL, GROUP, SPLIT, PATIENT = (f"data.{name}_column" for name in ("path", "label", "group", "split", "patient"))
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 _OPENED_AT_ONCE = 5_000
 """When files are missing from a table no longer than this, the rest are opened too, for one complete list."""
 
@@ -78,6 +79,8 @@ class Table(Source):
             if not cell or _SPREADSHEET_ERROR.fullmatch(cell):
                 cause = f"the {columns[key]!r} cell is {cell or 'empty'}"
                 raise self._error(row, cause, "Fill it in, or delete the row if it does not describe an image.")
+            if _CONTROL.search(cell):
+                raise self._error(row, f"{cell!r} has a control character", "Type the cell again.")
             if key != PATH:
                 # pandas writes whole numbers as 1.0 once their column has had a gap.
                 whole = _WHOLE_NUMBER.fullmatch(cell)
