@@ -1,6 +1,6 @@
 """Measure how often the report's intervals cover the truth, and how often its tests tell equal methods apart.
 
-python scripts/simulate_statistics.py [--repeats 1000]
+python scripts/simulate_statistics.py [--repeats 500]
 
 An invented model gets an example right if skill + seed + difficulty + luck > 0. The three last terms are normal: one
 for each run, one for each patient (shared by every model), and one for each run and example. So the true value of
@@ -93,19 +93,23 @@ def simulate(world: World, repeats: int, spreads: list[float], seed: int = 0) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=500)
     repeats = parser.parse_args().repeats
-    print("| Case | Accuracy | Balanced | Worst group | AUROC | Two equal methods | One of them steady | Five |")
-    print("| --- |" + " --: |" * 7)
+    print("| Case | Accuracy | Balanced | Worst group | AUROC | 2 alike | 8 alike | 2 mixed | 8 mixed |")
+    print("| --- |" + " --: |" * 8)
     for world in WORLDS:
         spread = world.seed_spread
-        two, five = simulate(world, repeats, [spread] * 2), simulate(world, repeats // 2, [spread] * 5, seed=1)
-        steady = simulate(world, repeats, [spread, 0], seed=2) if spread else two
-        # The steady method matches the other's expected accuracy, but not its expected AUROC.
-        steady = {metric: rates for metric, rates in steady.items() if metric != "auroc"}
-        rates = [covered for covered, _ in two.values()]
-        rates += [max(apart for _, apart in family.values()) for family in (two, steady, five)]
-        print(f"| {world.name} | {' | '.join(f'{100 * rate:.1f}' for rate in rates)} |", flush=True)
+        families = [simulate(world, repeats, [spread] * size, seed=size) for size in (2, 8)]
+        for size in (2, 8) if spread else ():
+            # Half of these methods never vary with the seed. They match the others' expected accuracy, not AUROC.
+            mixed = simulate(world, repeats, [spread, 0] * (size // 2), seed=size + 1)
+            families.append({metric: rates for metric, rates in mixed.items() if metric != "auroc"})
+        rates = [covered for covered, _ in families[0].values()]
+        rates += [max(apart for _, apart in family.values()) for family in families]
+        print(
+            f"| {world.name} | {' | '.join(f'{100 * rate:.1f}' for rate in rates)} |{' |' * (8 - len(rates))}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

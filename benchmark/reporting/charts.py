@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
+from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.records.record import StageLog
 from shortcut_bench.reporting import wording
@@ -171,25 +172,27 @@ def _grid(result: RowResult) -> Chart | None:
 def _sheets(found: Findings, rows: list[RowResult]) -> list[Chart]:
     if found.info is None or found.private:
         return []
-    made: dict[object, Chart] = {}
-    for at, picture in enumerate(found.archive.data_pictures(found.info.fingerprint)):
-        name = slug(picture.name) + (f"_{at + 1}" if at else "")
-        made[name] = Chart(name, picture.title, Sheet(picture, [] if at else _counts(found)))
+    counts = _counts(found.info)
+    made = [
+        Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, Sheet(picture, [] if at else counts))
+        for at, picture in enumerate(found.archive.data_pictures(found.info.fingerprint))
+    ]
+    shown: dict[tuple[str, bytes], tuple[str, int, Picture, list[str]]] = {}
     for result in rows:
         for record in result.chosen.records[:1] if result.chosen else []:
-            names: list[str] = []
-            for picture in found.archive.pictures(record):
-                names.append(picture.name)
-                repeat = f"_{names.count(picture.name)}" if names.count(picture.name) > 1 else ""
-                name = f"{slug(picture.name)}_{slug(result.row.name)}{repeat}"
-                chart = Chart(name, f"{result.row.label}, seed {record.seed}. {picture.title}", Sheet(picture, []))
-                made.setdefault((picture.name, picture.images.tobytes()), chart)  # Rows may share a model.
-    return [chart for chart in made.values() if isinstance(chart.content, Sheet) and chart.content.picture.images.size]
+            pictures = [picture for picture in found.archive.pictures(record) if picture.images.size]
+            for at, picture in enumerate(pictures):
+                earlier = sum(other.name == picture.name for other in pictures[:at])
+                name = f"{slug(picture.name)}_{slug(result.row.name)}" + (f"_{earlier + 1}" if earlier else "")
+                key = picture.name, picture.images.tobytes()  # Rows that share a model share its picture.
+                shown.setdefault(key, (name, record.seed, picture, []))[-1].append(result.row.label)
+    return made + [
+        Chart(name, f"{picture.title.rstrip('.')}: {wording.listed(labels)}, seed {seed}.", Sheet(picture, []))
+        for name, seed, picture, labels in shown.values()
+    ]
 
 
-def _counts(found: Findings) -> list[list[str]]:
-    assert found.info is not None
-    info = found.info
+def _counts(info: DataInfo) -> list[list[str]]:
     splits = {"training": "train", "validation": "validation"} | {f"test: {d}": f"test_{d}" for d in info.distributions}
     counts = {title: info.counts[split] for title, split in splits.items() if split in info.counts}
     groups = list(product(enumerate(info.class_names), enumerate(info.shortcut_names)))

@@ -18,6 +18,7 @@ class Comparison:
     difference: float
     """First less second, in points."""
     p: float
+    p_welch: float
     p_holm: float
 
     @property
@@ -26,7 +27,12 @@ class Comparison:
 
 
 def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]]) -> list[Comparison]:
-    """Test each pair. The pairs are one family, for Holm's correction."""
+    """Test each pair. The pairs are one family, for Holm's correction.
+
+    The correction is applied to Student's p. Welch's, with as few as two degrees of freedom, is so heavy in its tail
+    that three seeds could not then tell 45 from 80. But Student's is too bold where one method's seeds vary far more
+    than the other's, so the corrected p is never less than the pair's own by Welch.
+    """
     if not pairs:
         return []
     place = {name: at for at, name in enumerate(dict.fromkeys(name for pair in pairs for name in pair))}
@@ -34,12 +40,10 @@ def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]]) 
     first, second = np.array([place[a] for a, _ in pairs]), np.array([place[b] for _, b in pairs])
     means = np.array([score.values[0].mean() for score in scores])
     ahead = means[first] >= means[second]
-    p = _p_values(scores, np.where(ahead, first, second), np.where(ahead, second, first))
+    p, p_welch = _p_values(scores, np.where(ahead, first, second), np.where(ahead, second, first))
     differences = 100 * (means[first] - means[second])
-    return [
-        Comparison(a, b, float(difference), float(raw), float(adjusted))
-        for (a, b), difference, raw, adjusted in zip(pairs, differences, p, holm(p), strict=True)
-    ]
+    figures = np.stack([differences, p, p_welch, np.maximum(holm(p), p_welch)], axis=1).tolist()
+    return [Comparison(*pair, *row) for pair, row in zip(pairs, figures, strict=True)]
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -57,13 +61,16 @@ def leaders(means: Mapping[str, float], comparisons: Sequence[Comparison]) -> se
 
 
 def _p_values(scores: Sequence[Evidence], better: np.ndarray, worse: np.ndarray) -> np.ndarray:
-    """One minimum is above another only if each of its parts is, so the least convincing part decides."""
+    """With Student's degrees of freedom, and with Welch's.
+
+    One minimum is above another only if each of its parts is, so the least convincing part decides.
+    """
     seeds = np.array([score.values.shape[1] for score in scores])
     means = np.array([score.values.mean(axis=1) for score in scores])
     spread = np.array([s.values.var(axis=1, ddof=min(1, s.values.shape[1] - 1)) for s in scores])
     grains = np.array([score.grain for score in scores])
     worst = np.array([score.influence[0] for score in scores], np.float64)
-    p = np.zeros(len(better))
+    p, pooled = np.zeros((2, len(better))), 2 * np.minimum(seeds[better], seeds[worse]) - 2
     for part in range(means.shape[1]):
         own = np.array([score.influence[part] for score in scores], np.float64)
         paired = (own**2).sum(axis=1)[better] + (worst**2).sum(axis=1)[worse] - 2 * (own @ worst.T)[better, worse]
@@ -71,7 +78,8 @@ def _p_values(scores: Sequence[Evidence], better: np.ndarray, worse: np.ndarray)
         grain = np.maximum(grains[better, part], grains[worse, 0])
         # With one seed and independent examples, this variance and continuity correction give McNemar's test.
         test_variance = np.maximum(paired + gap**2 * grain, gap * grain)
-        seed_variance, freedom = _welch(spread[better, part], seeds[better], spread[worse, 0], seeds[worse])
+        seed_variance, welch = _welch(spread[better, part], seeds[better], spread[worse, 0], seeds[worse])
+        freedom = np.stack([np.maximum(pooled, welch), welch])
         p = np.maximum(p, _two_sided(np.maximum(gap - grain, 0), test_variance, seed_variance, freedom))
     # The worse method's lowest group was picked for being low.
     return np.minimum(1, p * np.array([score.contenders for score in scores])[worse])
@@ -88,7 +96,7 @@ def _two_sided(
     gap: np.ndarray, test_variance: np.ndarray, seed_variance: np.ndarray, freedom: np.ndarray
 ) -> np.ndarray:
     """The level at which the gap equals the normal and Student margins added in squares, as an interval's are."""
-    low, high = np.zeros_like(gap), np.full_like(gap, 8.0)  # Bisect on the normal quantile; 8 is p = 1e-15.
+    low, high = np.zeros(freedom.shape), np.full(freedom.shape, 8.0)  # Bisect on the normal quantile: 8 is 1e-15.
     for _ in range(24):
         z = (low + high) / 2
         t = special.stdtrit(freedom, special.ndtr(-z))

@@ -17,8 +17,8 @@ from matplotlib.ticker import MaxNLocator
 from shortcut_bench.reporting.charts import Chart, Curves, Dots, Heatmaps, Lines, Series, Sheet
 from shortcut_bench.reporting.escaping import plain
 
-# Okabe and Ito's palette without its yellow. Markers and dashes differ too, so colour is never the only sign.
-_COLOURS = ["#000000", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9", "#009E73", "#0072B2"]
+# Okabe and Ito's palette with grey for its yellow. Markers and dashes differ too, so colour is never the only sign.
+_COLOURS = ["#000000", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9", "#009E73", "#808080", "#0072B2"]
 _MARKERS = "osv^DPX<>"
 _DASHES = ["-", "--", ":", "-."]
 _SETTINGS: Any = {

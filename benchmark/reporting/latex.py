@@ -4,10 +4,18 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from shortcut_bench.reporting.escaping import latex
-from shortcut_bench.reporting.table import Cell, Column, Line, Section, Table
+from shortcut_bench.reporting.table import Cell, Column, Line, Section, Table, spread_widths
 
 _SUBSCRIPTS = {"train": "tr", "neutral": "neut", "anti": "anti", "all": "all", "test": "test"}
 _LINES_ON_A_PAGE = 32
+_LONG_TEXT = 40
+_SIZES = [
+    (72, ""),
+    (84, r"\small\setlength{\tabcolsep}{3pt}"),
+    (92, r"\footnotesize\setlength{\tabcolsep}{3pt}"),
+    (98, r"\scriptsize\setlength{\tabcolsep}{3pt}"),
+    (float("inf"), r"\scriptsize\setlength{\tabcolsep}{2pt}\spaceskip=1.2pt"),
+]
 
 
 def to_latex(tables: Sequence[Table], bare: bool = False) -> str:
@@ -39,13 +47,12 @@ def _floats(table: Table) -> str:
 
 def _size(table: Table) -> list[str]:
     """Smaller type for a wide table, judged by its characters: booktabs alone cannot scale a box."""
-    texts = [
-        [_plain_label(line), *(f"{c.text} {c.spread}" for c in line.cells)] for s in table.sections for line in s.lines
-    ]
+    lines = [line for section in table.sections for line in section.lines]
+    texts = [[_plain_label(line), *(f"{cell.text} {cell.spread}" for cell in line.cells)] for line in lines]
     texts.append(["", *(column.name for column in table.columns)])
-    width = sum(max(map(len, column)) + 2 for column in zip(*texts, strict=True))
-    size = "" if width <= 72 else r"\small" if width <= 84 else r"\footnotesize" if width <= 94 else r"\scriptsize"
-    return [size + r"\setlength{\tabcolsep}{3pt}"] if size else []
+    width = sum(min(max(map(len, column)), _LONG_TEXT) + 2 for column in zip(*texts, strict=True))
+    size = next(size for most, size in _SIZES if width <= most)
+    return [size] if size else []
 
 
 def _plain_label(line: Line) -> str:
@@ -53,14 +60,18 @@ def _plain_label(line: Line) -> str:
 
 
 def _pages(sections: list[Section]) -> list[list[Section]]:
-    numbered = [(at, line) for at, section in enumerate(sections) for line in section.lines]
-    return [
-        [
-            Section([line for _, line in run], sections[at].title)
-            for at, run in groupby(numbered[start : start + _LINES_ON_A_PAGE], key=lambda pair: pair[0])
-        ]
-        for start in range(0, max(len(numbered), 1), _LINES_ON_A_PAGE)
-    ]
+    pages: list[list[Section]] = [[]]
+    used = 0
+    for section in sections:
+        pages[-1].append(Section([], section.title))
+        for line in section.lines:
+            height = 1 + max(len(cell.text) for cell in line.cells) // _LONG_TEXT
+            if used and used + height > _LINES_ON_A_PAGE:
+                pages.append([Section([], section.title)])
+                used = 0
+            pages[-1][-1].lines.append(line)
+            used += height
+    return [[section for section in page if section.lines] for page in pages]
 
 
 def _tabular(columns: list[Column], sections: list[Section]) -> str:
@@ -75,11 +86,12 @@ def _tabular(columns: list[Column], sections: list[Section]) -> str:
             start += span
         lines += [_row(headings), rules]
     lines.append(_row(["Method", *map(_heading, columns)]))
+    widest = spread_widths(sections)
     for section in sections:
         lines.append(r"\midrule")
         if section.title:
             lines.append(_row([f"\\multicolumn{{{len(columns) + 1}}}{{l}}{{\\textit{{{latex(section.title)}}}}}"]))
-        lines += [_row([_label(line), *map(cell_text, line.cells)]) for line in section.lines]
+        lines += [_row([_label(line), *map(_aligned, line.cells, widest)]) for line in section.lines]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
@@ -98,6 +110,13 @@ def _label(line: Line) -> str:
     flags = f" {{\\scriptsize ({', '.join(line.flags)})}}" if line.flags else ""
     # booktabs reads a ( after a rule as the start of its trimming option.
     return ("{}" if line.label.startswith("(") else "") + latex(line.label) + marks + flags
+
+
+def _aligned(cell: Cell, spread_width: int) -> str:
+    """Means line up, whatever the length of their spreads; a long text wraps."""
+    if len(cell.text) > _LONG_TEXT:
+        return f"\\parbox[t]{{0.3\\linewidth}}{{\\raggedright {latex(cell.text)}\\strut}}"
+    return cell_text(cell) + r"\enspace" * (spread_width - len(cell.spread) if cell.spread else 0)
 
 
 def cell_text(cell: Cell) -> str:

@@ -105,5 +105,11 @@ def number_cell(estimate: Estimate, style: Style, bold: bool = False) -> Cell:
     return Cell(f"{estimate.mean:.{style.decimals}f}", spread, bold, False, estimate.mean, interval_text(estimate, 1))
 
 
+def spread_widths(sections: list[Section]) -> list[int]:
+    """The longest spread of each column."""
+    columns = zip(*(line.cells for section in sections for line in section.lines), strict=True)
+    return [max(len(cell.spread) for cell in column) for column in columns]
+
+
 def interval_text(estimate: Estimate, decimals: int) -> str:
     return "" if estimate.low is None else f"[{estimate.low:.{decimals}f}, {estimate.high:.{decimals}f}]"

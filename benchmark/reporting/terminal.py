@@ -10,7 +10,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from shortcut_bench.reporting.escaping import plain
-from shortcut_bench.reporting.table import Cell, Line, Table
+from shortcut_bench.reporting.table import Cell, Line, Table, spread_widths
 from shortcut_bench.reporting.wording import BOLD_NOTE
 
 _PROSE_WIDTH = 110
@@ -49,11 +49,14 @@ def _grid(table: Table, stacked: bool) -> Grid:
             if grouped:
                 heading = Text("\n").join([_text("" if at else group), heading])
             grid.add_column(heading, justify="left" if column.is_text else "right", max_width=60, overflow="fold")
+    widest = spread_widths(table.sections)
     for section in table.sections:
         if section.title:
             grid.add_row(_text(section.title, "italic cyan"))
         for line in section.lines:
-            grid.add_row(_label(line, stacked), *(_cell(cell, stacked) for cell in line.cells))
+            grid.add_row(
+                _label(line, stacked), *(_cell(c, w, stacked) for c, w in zip(line.cells, widest, strict=True))
+            )
         grid.add_section()
     return grid
 
@@ -63,9 +66,10 @@ def _label(line: Line, stacked: bool) -> Text:
     return Text("\n" if stacked else " ").join([_text(line.label + line.marks), *flags])
 
 
-def _cell(cell: Cell, stacked: bool) -> Text:
+def _cell(cell: Cell, spread_width: int, stacked: bool) -> Text:
     text = _text(cell.text, "bold" if cell.bold else "yellow" if cell.muted else "")
-    return Text("\n" if stacked else " ").join([text, _text(cell.spread, "dim")]) if cell.spread else text
+    spread = cell.spread if stacked else cell.spread.replace(" ", " " * (1 + spread_width - len(cell.spread)), 1)
+    return Text("\n" if stacked else " ").join([text, _text(spread, "dim")]) if cell.spread else text
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -22,7 +22,7 @@ COLUMNS = (
 )
 COMPARISON_COLUMNS = (
     *("suite", "variant", "distribution", "metric", "family", "method", "other"),
-    *("difference", "p", "p_holm", "told_apart"),
+    *("difference", "p", "p_welch", "p_holm", "told_apart"),
 )
 
 
@@ -52,7 +52,7 @@ def comparison_rows(found: Findings, style: Style) -> Iterator[dict[str, Any]]:
     for key, family, comparisons in families:
         for c in comparisons:
             where = found.plan.suite, setting_text(found.variant.varied), *key, family
-            outcome = c.first, c.second, c.difference, f"{c.p:.3g}", f"{c.p_holm:.3g}", c.told_apart
+            outcome = c.first, c.second, c.difference, *(f"{p:.3g}" for p in (c.p, c.p_welch, c.p_holm)), c.told_apart
             yield dict(zip(COMPARISON_COLUMNS, (*where, *outcome), strict=True))
 
 

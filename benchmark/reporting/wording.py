@@ -39,6 +39,8 @@ def counted(number: int, noun: str) -> str:
 
 def listed(names: Iterable[str]) -> str:
     *others, last = names
+    if any("," in name for name in [*others, last]):
+        return f"{'; '.join(others)}; and {last}" if others else last
     return f"{', '.join(others)} and {last}" if others else last
 
 
@@ -134,7 +136,7 @@ def run_notes(found: Findings, rows: list[RowResult]) -> list[str]:
     for result in rows:
         for note in _row_notes(found, result):
             labels.setdefault(note, []).append(result.row.label)
-    notes = [f"{', '.join(names)}: {note}" for note, names in labels.items()]
+    notes = [f"{listed(names)}: {note}" for note, names in labels.items()]
     if len(seed_counts(found, rows)) > 1:
         notes.append("Seeds: " + "; ".join(f"{r.row.label} {len(r.chosen.records)}" for r in rows if r.chosen) + ".")
     return notes

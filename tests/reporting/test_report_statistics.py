@@ -1,4 +1,5 @@
 import runpy
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,9 @@ def estimate(metric, *runs):
     return measure(metric, Sample(runs[0]), runs)[0]
 
 
-def p_value(metric, first, second):
+def comparison(metric, first, second):
     evidence = {name: measure(metric, Sample(runs[0]), runs)[1] for name, runs in (("a", first), ("b", second))}
-    return compare(evidence, [("a", "b")])[0].p
+    return compare(evidence, [("a", "b")])[0]
 
 
 @pytest.mark.parametrize(("right", "size"), [(0, 16), (11, 16), (16, 16), (1, 2), (870, 1000)])
@@ -91,17 +92,27 @@ def test_with_one_seed_the_paired_test_is_mcnemars():
     first, second = predictions((at >= 8) & (at < 400), at % 2), predictions(at < 378, at % 2)
     only_first, only_second = 22, 8
     expected = stats.chi2.sf((only_first - only_second - 1) ** 2 / (only_first + only_second), 1)
-    assert p_value("accuracy", [first], [second]) == pytest.approx(expected, rel=1e-4)
+    assert comparison("accuracy", [first], [second]).p_holm == pytest.approx(expected, rel=1e-4)
 
 
-def test_with_a_huge_test_set_the_paired_test_is_welchs():
+def test_with_a_huge_test_set_the_paired_test_is_students_and_never_bolder_than_welchs():
     first, second = [70_000, 76_000, 79_000], [60_000, 61_000, 63_000]
     runs = [[scoring(right, 100_000) for right in rights] for rights in (first, second)]
-    assert p_value("accuracy", *runs) == pytest.approx(stats.ttest_ind(first, second, equal_var=False).pvalue, rel=0.01)
+    student, welch = (stats.ttest_ind(first, second, equal_var=equal).pvalue for equal in (True, False))
+    tested = comparison("accuracy", *runs)
+    assert (tested.p, tested.p_welch, tested.p_holm) == pytest.approx((student, welch, welch), rel=0.01)
+
+
+def test_three_seeds_tell_45_from_80_in_a_table_of_eight():
+    seeds = {"best": (770, 800, 830)} | {f"naive {n}": (445, 450, 455) for n in range(7)}
+    runs = {name: [scoring(right, 1000) for right in rights] for name, rights in seeds.items()}
+    evidence = {name: measure("accuracy", Sample(own[0]), own)[1] for name, own in runs.items()}
+    tests = compare(evidence, list(combinations(evidence, 2)))
+    assert leaders({name: np.mean(rights) for name, rights in seeds.items()}, tests) == {"best"}
 
 
 def test_identical_methods_have_a_p_of_one():
-    assert p_value("worst_group_accuracy", [scoring(30, 40)] * 2, [scoring(30, 40)] * 2) == 1
+    assert comparison("worst_group_accuracy", [scoring(30, 40)] * 2, [scoring(30, 40)] * 2).p == 1
 
 
 def test_holms_correction_matches_a_case_worked_by_hand():
@@ -109,7 +120,11 @@ def test_holms_correction_matches_a_case_worked_by_hand():
 
 
 def test_leaders_are_the_best_and_those_that_cannot_be_told_from_it():
-    tests = [Comparison("a", "b", 1, 0.02, 0.06), Comparison("a", "c", 9, 0, 0), Comparison("b", "c", 8, 0, 0)]
+    tests = [
+        Comparison("a", "b", 1, 0.02, 0.02, 0.06),
+        Comparison("a", "c", 9, 0, 0, 0),
+        Comparison("b", "c", 8, 0, 0, 0),
+    ]
     assert leaders({"a": 90, "b": 89, "c": 81}, tests) == {"a", "b"}
 
 
