@@ -43,7 +43,9 @@ class Writer:
                     file.write(block)
                     content.update(block)
                 file.flush()
-                os.fsync(file.fileno())
+                # If a power cut spoils a smaller file, the next reader's check finds it.
+                if file.tell() > _ALWAYS_CHECKED_BYTES:
+                    os.fsync(file.fileno())
         except OSError as error:
             error.filename = error.filename or str(path)
             raise

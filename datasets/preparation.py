@@ -66,6 +66,7 @@ def shortcut_class(shortcut: Mapping[str, Any]) -> type | None:
 def locate(data: Table, shortcut: Table, data_root: Path) -> str:
     """Fetch what is missing, check all that can be checked without decoding, and return a stamp of the files."""
     source, kind = _source(data), _kind(shortcut)
+    data_root = data_root.absolute()
     source.fetch(data_root)
     kind.fetch(data_root)
     stamp, found = _survey(source, kind, data_root)
@@ -76,6 +77,7 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
 
 def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> PreparedData:
     source, kind = _source(data), _kind(shortcut)
+    data_root = data_root.absolute()
     stamp, listed = _survey(source, kind, data_root)
     home = cache / "data"
     folder = home / f"prepared-{digest([path_free(data), shortcut, stamp])}"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from data.small_sets import prepared, write_celeba
 
-from shortcut_bench.datasets import decoding
+from shortcut_bench.datasets import cache, decoding
 
 DATA, PATCH = {"source": "celeba", "size": 16}, {"kind": "patch"}
 PRELUDE = f"""
@@ -65,15 +65,23 @@ prepare()
 
 
 def test_a_full_disk_names_the_file_and_leaves_nothing_half_written(folder, monkeypatch):
-    def full(descriptor):
+    def full(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patched:
-        patched.setattr(os, "fsync", full)
+        patched.setattr(np.lib.format, "write_array_header_1_0", full)
         with pytest.raises(OSError, match=r"pixels\.npy"):
             prepared(folder, DATA, PATCH)
     assert not list(folder.glob(".cache/data/*/*"))
     assert prepared(folder, DATA, PATCH).info.images_used == 48
+
+
+def test_a_large_file_is_checked_again_once_its_time_changes(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_ALWAYS_CHECKED_BYTES", 0)
+    images = prepared(folder, DATA, PATCH).splits["train"].images
+    whole = np.array(images)
+    flip(Path(images.filename), -1)
+    assert np.array_equal(prepared(folder, DATA, PATCH).splits["train"].images, whole)
 
 
 def flip(path, position):
