@@ -4,13 +4,14 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 from submitit.helpers import DelayedSubmission
 
 from shortcut_bench.core.console import say
+from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import InputError, NewerFormat
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.records.plan import Plan, PlannedRun, Variant
@@ -20,7 +21,7 @@ from shortcut_bench.running.packing import key_of, pack_by_count, stage_groups
 from shortcut_bench.running.pool import Pool
 from shortcut_bench.running.preparing import announce_data, prepare_variant
 from shortcut_bench.running.progress import Progress
-from shortcut_bench.running.worker import Setup
+from shortcut_bench.running.worker import Setup, check_data
 
 _SECONDS_AFTER_SIGTERM = 2
 
@@ -32,16 +33,13 @@ class SlurmJob:
     folder: Path
     setups: list[Setup]
     """One for each worker."""
-    stamps: dict[str, str]
-    """What each variant's files were like at submission, by its data key."""
     split: str
-    environment: dict[str, str] = field(default_factory=dict)
 
     def __call__(self, position: int, assignment: Assignment | None) -> None:
         # submitit ignores SIGTERM, because a preemption may follow it with the signal to requeue. Wait that long only.
         signal.signal(signal.SIGALRM, lambda *_: sys.exit(128 + signal.SIGTERM))
         signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_SECONDS_AFTER_SIGTERM))
-        os.environ.update(self.environment)
+        os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"  # All downloads were made before the submission.
         last_words = last_words_path(self.folder, position)
         # No broad handler: submitit stops a job that it will not requeue by raising UncompletedJobError in here.
         try:
@@ -68,8 +66,7 @@ class SlurmJob:
             return self._train([runs[key] for key in assignment.keys], assignment.rerun_after)
         if self.kind == "prepare":
             for variant in plan.variants:
-                self._check_data(variant)
-                announce_data(prepare_variant(setup.store, variant, setup.folders))
+                announce_data(self._prepare(variant))
         else:
             from shortcut_bench.reporting.build import build_report
 
@@ -80,9 +77,8 @@ class SlurmJob:
         from shortcut_bench.running.execute import finished_record, record_failure
 
         setup, variant = self.setups[0], runs[0].variant
-        self._check_data(variant)
-        fingerprint = known_fingerprint(setup.store, variant)
-        fingerprint = fingerprint or prepare_variant(setup.store, variant, setup.folders).fingerprint
+        # A dependency says how the prepare job exited, and not that its files are still there.
+        fingerprint = known_fingerprint(setup.store, variant) or self._prepare(variant).fingerprint
         jobs = pack_by_count(stage_groups(runs, rerun_after), len(self.setups))
         try:
             with Progress(len(runs)) as progress:
@@ -94,16 +90,13 @@ class SlurmJob:
             raise
         return progress.failures
 
-    def _check_data(self, variant: Variant) -> None:
-        from shortcut_bench.datasets.preparation import locate
+    def _prepare(self, variant: Variant) -> DataInfo:
+        from shortcut_bench.datasets.preparation import SHORTCUTS, SOURCES
 
         setup = self.setups[0]
-        if setup.plugins:
+        if variant.data["source"] not in SOURCES.built_in or variant.shortcut["kind"] not in SHORTCUTS.built_in:
             from shortcut_bench.running.plugins import load_plugins
 
             load_plugins(setup.plugins)
-        if locate(variant.data, variant.shortcut, setup.folders.data_root) != self.stamps[variant.data_key]:
-            raise InputError(
-                "the data's files, or the plugin that reads them, changed after this job was submitted.\n"
-                "Run the same command again."
-            )
+        check_data(variant, setup)
+        return prepare_variant(setup.store, variant, setup.folders)

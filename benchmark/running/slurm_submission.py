@@ -76,13 +76,13 @@ def _without_hopeless_jobs(ledger: Ledger, submissions: list[Submission]) -> Que
         prepare = by_name.get(submission.prepared_by)
         unprepared = prepare and prepare.name not in queue and ledger.last_words(prepare, 0) != SUCCEEDED
         # submitit gives the tasks their work only after sbatch has returned, so a submitter's death leaves them none.
-        if not submission.job_id or (unprepared and all(task.reason.startswith("Dependency") for task in tasks)):
+        if not submission.job_id or (unprepared and all(task.state == "PENDING" for task in tasks)):
             cancel_jobs([tasks[0].job_id])
             del queue[submission.name]
     return queue
 
 
-def worker_setups(launch: Launch) -> list[Setup]:
+def _worker_setups(launch: Launch, stamps: dict[str, str]) -> list[Setup]:
     """The workers of one training job."""
     if launch.device == "cuda":
         devices = [f"cuda:{index}" for index in range(max(1, slurm_script.gpus_per_job(launch.slurm, "cuda")))]
@@ -96,6 +96,7 @@ def worker_setups(launch: Launch) -> list[Setup]:
         threads=launch.local.threads,
         runs_at_once=launch.slurm.runs_per_gpu if launch.device == "cuda" else 1,
         in_slurm_job=True,
+        stamps=stamps,
     )
     return [replace(setup, device=device) for device in devices]
 
@@ -199,16 +200,15 @@ class _Chain:
         from shortcut_bench.datasets.preparation import locate
 
         launch = self._launch
+        stamps = {v.data_key: locate(v.data, v.shortcut, launch.folders.data_root) for v in launch.plan.variants}
         self._snapshot.write()
         write_atomically(self._folder / "plan.json", msgspec.json.encode(launch.plan))
         return SlurmJob(
             kind="prepare",
             plan_file=self._folder / "plan.json",
             folder=self._folder,
-            setups=worker_setups(launch),
-            stamps={v.data_key: locate(v.data, v.shortcut, launch.folders.data_root) for v in launch.plan.variants},
+            setups=_worker_setups(launch, stamps),
             split=launch.split,
-            environment={"SHORTCUT_BENCH_OFFLINE": "1"},
         )
 
 

@@ -68,6 +68,7 @@ def survey(store: Store, plan: Plan, submissions: list[Submission], queue: Queue
         """Whether an attempt that began at `since` has yet to give the run a record."""
         return key in states and written[key] < (rerun_after if states[key].state == "done" else since)
 
+    own_logs = {key: seen.log for key, seen in states.items()}
     by_name = {submission.name: submission for submission in submissions}
     for submission in submissions:
         alive = {task.position for task in queue.get(submission.name, [])}
@@ -75,6 +76,10 @@ def survey(store: Store, plan: Plan, submissions: list[Submission], queue: Queue
             if position not in alive and (keys := [key for key in work.keys if is_open(key, submission.created)]):
                 ending = _how_it_ended(ledger, submission, position, by_name.get(submission.prepared_by))
                 states.update({key: RunState(states[key].run, *ending) for key in keys})
+            for key in work.keys:
+                # A worker that was killed wrote no log of its own.
+                if key in states and states[key].state == "failed" and submission.created <= written[key]:
+                    states[key] = states[key]._replace(log=own_logs[key] or ledger.log_of(submission, position))
 
     for submission, task, work in live_assignments(submissions, queue):
         keys = [key for key in work.keys if is_open(key, submission.created, work.rerun_after)]

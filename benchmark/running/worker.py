@@ -1,5 +1,6 @@
 """A worker process: it trains the jobs that its parent sends, and tells it how they go."""
 
+import faulthandler
 import gc
 import os
 import signal
@@ -10,11 +11,12 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
 from shortcut_bench.core.errors import InputError, NewerFormat
+from shortcut_bench.records.plan import Variant
 from shortcut_bench.records.store import Store
 from shortcut_bench.running.options import Folders
 from shortcut_bench.running.packing import Job
@@ -35,6 +37,8 @@ class Setup:
     threads: int = 1
     runs_at_once: int = 1
     in_slurm_job: bool = False
+    stamps: dict[str, str] = field(default_factory=dict)
+    """For a SLURM job: what each variant's files were like at submission, by its data key."""
 
     @property
     def store(self) -> Store:
@@ -89,11 +93,23 @@ class Worker:
             time.sleep(0.005)
 
 
+def check_data(variant: Variant, setup: Setup) -> None:
+    from shortcut_bench.datasets.preparation import locate
+
+    stamp = setup.stamps.get(variant.data_key)
+    if stamp and locate(variant.data, variant.shortcut, setup.folders.data_root) != stamp:
+        raise InputError(
+            "the data's files, or the plugin that reads them, changed after this job was submitted.\n"
+            "Run the same command again."
+        )
+
+
 def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
     from shortcut_bench.datasets.preparation import prepare
     from shortcut_bench.running.execute import Context, execute_runs
 
     variant = job.runs[0].variant
+    check_data(variant, setup)
     data = prepare(variant.data, variant.shortcut, setup.folders.data_root, setup.folders.cache)
     if job.rerun_after:
         # Only now, so that a refused or cancelled --rerun loses nothing.
@@ -169,6 +185,7 @@ def _live(connection: Connection, parent: int, forked: bool) -> NoReturn:
     status = 1
     try:
         gc.freeze()  # A collection would copy every page that a forked child shares with its parent.
+        faulthandler.enable(2)  # A crash in native code then shows the line of Python that led to it.
         signal.signal(signal.SIGINT, _interrupt_once)
         threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
         _serve(connection, forked)

@@ -49,6 +49,8 @@ def obey(folder, seed):
                 return
         if not (folder / f"waiting-{seed}").exists():
             job = os.environ.get("SLURM_JOB_ID", "-")
+            if "SLURM_ARRAY_JOB_ID" in os.environ:
+                job = "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)
             (folder / f".waiting-{seed}").write_text(f"{os.getpid()} {job}")
             (folder / f".waiting-{seed}").rename(folder / f"waiting-{seed}")
         time.sleep(0.1)

@@ -105,7 +105,7 @@ class Sweep:
 
     def queue(self) -> list[dict[str, str]]:
         """This sweep's tasks in the queue, by asking SLURM for those whose script is in its folder."""
-        fields = {"id": "%i", "raw_id": "%A", "name": "%j", "state": "%T", "after": "%E", "script": "%o"}
+        fields = {"id": "%i", "name": "%j", "state": "%T", "after": "%E", "script": "%o"}
         command = ["squeue", "--array", "--noheader", "--sort=i", f"--format={'|'.join(fields.values())}"]
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         tasks = [dict(zip(fields, line.split("|"), strict=False)) for line in lines]
