@@ -17,6 +17,7 @@ from shortcut_bench.datasets import decoding
 from shortcut_bench.datasets.cache import Writer, cached
 from shortcut_bench.datasets.images import shape_of
 from shortcut_bench.datasets.layout import Layout, drawn_layout
+from shortcut_bench.datasets.mistakes import at_the_users_line
 from shortcut_bench.datasets.mixtures import Mixture
 from shortcut_bench.datasets.pool import TRAINING, Pool, check, make_pool
 from shortcut_bench.datasets.rendering import drawn, render, summarise
@@ -67,18 +68,20 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
     """Fetch what is missing, check all that can be checked without decoding, and return a stamp of the files."""
     source, kind = _source(data), _kind(shortcut)
     data_root = data_root.absolute()
-    source.fetch(data_root)
-    kind.fetch(data_root)
-    stamp, found = _survey(source, kind, data_root)
-    if found is not None or not source.loads_pixels:
-        _layout(make_pool(source, found or source.load(data_root)), kind)
+    with at_the_users_line(source, kind):
+        source.fetch(data_root)
+        kind.fetch(data_root)
+        stamp, found = _survey(source, kind, data_root)
+        if found is not None or not source.loads_pixels:
+            _layout(make_pool(source, found or source.load(data_root)), kind)
     return stamp
 
 
 def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> PreparedData:
     source, kind = _source(data), _kind(shortcut)
     data_root = data_root.absolute()
-    stamp, listed = _survey(source, kind, data_root)
+    with at_the_users_line(source, kind):
+        stamp, listed = _survey(source, kind, data_root)
     home = cache / "data"
     folder = home / f"prepared-{digest([path_free(data), shortcut, stamp])}"
 
@@ -91,7 +94,8 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> Prepa
         shape = render(writer, pool, layout, kind, images / "pixels.npy", data_root)
         return msgspec.to_builtins(summarise(writer, pool, layout, shape, found.listed))
 
-    info = msgspec.convert(cached(folder, build), DataInfo)
+    with at_the_users_line(source, kind):
+        info = msgspec.convert(cached(folder, build), DataInfo)
 
     def examples(split: str) -> Examples:
         # Read-only: the system would refuse a copy-on-write map that is larger than memory.
@@ -107,11 +111,12 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> Prepa
 def estimate_bytes(data: Table, shortcut: Table, data_root: Path) -> int:
     """The size of the prepared splits' images together. The cache also holds the decoded source."""
     source, kind = _source(data), _kind(shortcut)
-    pool = make_pool(source, source.load(data_root))
-    layout = _layout(pool, kind)
-    blank = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
-    scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
-    shape = drawn(kind, blank, np.zeros(1, np.int64), scene).shape
+    with at_the_users_line(source, kind):
+        pool = make_pool(source, source.load(data_root))
+        layout = _layout(pool, kind)
+        blank = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
+        scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
+        shape = drawn(kind, blank, np.zeros(1, np.int64), scene).shape
     return prod(shape) * sum(len(selection.rows) for selection in layout.splits.values())
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, TypeVar
 import numpy as np
 from msgspec import Meta
 
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.settings import Probability
 
@@ -50,7 +51,7 @@ class Shortcut(ShortcutKind):
 
     def draw(self, images: np.ndarray, values: np.ndarray, scene: Scene) -> np.ndarray:
         """Give each image its value. Takes and returns uint8 (n, channels, height, width); `images` may be changed."""
-        raise NotImplementedError(f"{type(self).__name__} must define draw(self, images, values, scene)")
+        raise InputError(f"{type(self).__name__} lacks a method.\nDefine draw(self, images, values, scene).")
 
     def value_names(self, class_names: list[str]) -> list[str]:
         return [f"mark of {name}" for name in class_names]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import numpy as np
 from msgspec import Meta
 
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.settings import Count, Natural, Probability, Share
 
@@ -76,7 +77,7 @@ class Source:
 
     def load(self, data_root: Path) -> LabelledImages:
         """List the images. This runs on login nodes too, so give paths and leave the decoding to us."""
-        raise NotImplementedError(f"{type(self).__name__} must define load(self, data_root)")
+        raise InputError(f"{type(self).__name__} lacks a method.\nDefine load(self, data_root).")
 
     def fetch(self, data_root: Path) -> None:
         """Download what is missing. No other method may use the network."""

@@ -13,6 +13,7 @@ from PIL import Image
 
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.datasets.images import Zipped
+from shortcut_bench.datasets.mistakes import users_classes
 from shortcut_bench.datasets.pool import numbered
 from shortcut_bench.datasets.source import LabelledImages
 
@@ -51,9 +52,8 @@ def listing_stamp(found: LabelledImages) -> str:
 def code_stamp(kind: type) -> str:
     """A built-in's version. For a user's class, also its file and the modules beside it that the file imports."""
     parts = [str(getattr(kind, "version", 1))]
-    for base in kind.__mro__:
-        if base.__module__.partition(".")[0] not in ("shortcut_bench", "builtins", "abc"):
-            parts += _module_texts(base.__module__) or [_bytecode(base)]
+    for base in users_classes(kind):
+        parts += _module_texts(base.__module__) or [_bytecode(base)]
     return digest(parts)
 
 

@@ -80,6 +80,18 @@ def test_a_shortcut_that_returns_floats_is_explained(tmp_path):
     assert "Dim.draw() returned float64" in refusal(tmp_path, own_source(), {"kind": "dim"})
 
 
+def test_an_exception_in_a_users_code_is_shown_at_their_line(tmp_path):
+    @register_shortcut("typo")
+    @dataclass(frozen=True)
+    class Typo(Shortcut):
+        def draw(self, images, values, scene):
+            return np.stack([images, values])
+
+    message = refusal(tmp_path, own_source(), {"kind": "typo"})
+    assert message.startswith(f"{__file__}, line {Typo.draw.__code__.co_firstlineno + 1}, in draw")
+    assert "np.stack([images, values])\nValueError" in message
+
+
 PLUGIN = """
 from dataclasses import dataclass
 from pathlib import Path
@@ -124,3 +136,11 @@ def test_another_package_called_datasets_imports_from_the_checkout(tmp_path):
 
 def test_without_such_a_package_the_bare_name_is_not_found():
     assert "ModuleNotFoundError: No module named 'datasets'" in in_checkout("import datasets").stderr
+
+
+def test_the_manuals_source_and_shortcut_work(tmp_path):
+    code = (CHECKOUT / "docs/own-data.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0]
+    exec(code, {"__name__": __name__})
+    np.savez(tmp_path / "cells.npz", images=PIXELS[..., 0], labels=[0, 1] * 30)
+    anti = prepared(tmp_path, {"source": "arrays", "size": 8}, {"kind": "stripe"}).splits["test_anti"]
+    assert np.array_equal((anti.images == 255).all(axis=(1, 3)).argmax(axis=1), anti.shortcuts)
