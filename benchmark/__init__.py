@@ -1,1 +1,59 @@
-"""Shortcut Bench: a benchmark for methods that keep image classifiers from learning shortcuts."""
+"""Shortcut Bench: a benchmark for methods that keep image classifiers from learning shortcuts.
+
+The public interface is the command line, the names below and `shortcut_bench.testing`. They load lazily, so that
+reading results never imports torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shortcut_bench.api import Model, evaluate, load_model, load_splits, run
+    from shortcut_bench.core.errors import InputError, NotApplicable
+    from shortcut_bench.core.method import Method, register
+    from shortcut_bench.core.needs import Need
+    from shortcut_bench.core.search import Choice, LogUniform, Uniform
+    from shortcut_bench.core.task import Split, Task
+    from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
+    from shortcut_bench.datasets.source import LabelledImages, Source, register_source
+    from shortcut_bench.nets.encoders import register_encoder
+    from shortcut_bench.nets.networks import Networks
+    from shortcut_bench.reporting.frame import load_results
+    from shortcut_bench.training.batches import Batch
+    from shortcut_bench.training.objective import CrossEntropy, Objective
+    from shortcut_bench.training.trainer import Trainer
+
+_HOMES = {
+    "api": "Model evaluate load_model load_splits run",
+    "core.errors": "InputError NotApplicable",
+    "core.method": "Method register",
+    "core.needs": "Need",
+    "core.search": "Choice LogUniform Uniform",
+    "core.task": "Split Task",
+    "datasets.shortcut": "Scene Shortcut register_shortcut",
+    "datasets.source": "LabelledImages Source register_source",
+    "nets.encoders": "register_encoder",
+    "nets.networks": "Networks",
+    "reporting.frame": "load_results",
+    "training.batches": "Batch",
+    "training.objective": "CrossEntropy Objective",
+    "training.trainer": "Trainer",
+}
+
+__all__ = [
+    "Batch", "Choice", "CrossEntropy", "InputError", "LabelledImages", "LogUniform", "Method", "Model", "Need",
+    "Networks", "NotApplicable", "Objective", "Scene", "Shortcut", "Source", "Split", "Task", "Trainer", "Uniform",
+    "evaluate", "load_model", "load_results", "load_splits", "register", "register_encoder", "register_shortcut",
+    "register_source", "run",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

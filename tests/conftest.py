@@ -1,5 +1,43 @@
 import os
 
+import pytest
+
 # No test may reach for a data set's real download address.
 os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no GPU")
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setenv("SHORTCUT_BENCH_FIGURES", "0")
+
+
+@pytest.fixture
+def own_registries(monkeypatch):
+    """Whatever a test registers or imports as a plugin is gone afterwards."""
+    import sys
+
+    from shortcut_bench.core.method import METHODS
+    from shortcut_bench.datasets.preparation import SHORTCUTS, SOURCES
+    from shortcut_bench.nets.encoders import ENCODERS
+    from shortcut_bench.running import user_code
+
+    for registry in (METHODS, ENCODERS, SOURCES, SHORTCUTS):
+        entries = {name: registry.get(name) for name in registry.built_in}
+        monkeypatch.setattr(registry, "_entries", entries)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(user_code, "_as_loaded", {})
+    before, folders = set(sys.modules), set(sys.path)
+    yield
+    plugin_folders = tuple(set(sys.path) - folders)
+    for name in set(sys.modules) - before:
+        if (vars(sys.modules[name]).get("__file__") or "").startswith(plugin_folders):
+            del sys.modules[name]

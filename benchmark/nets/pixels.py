@@ -1,12 +1,24 @@
 """Images are stored as uint8. Networks take floats in [0, 1], laid out channels-last, which convolves faster."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
 _PIXELS_AT_ONCE = 256 * 32 * 32
+
+
+def as_tensor(images: np.ndarray) -> Tensor:
+    """Without a copy. A memory map becomes copy-on-write, so that a stray write cannot crash the process."""
+    if isinstance(images, np.memmap) and not images.flags.writeable and not isinstance(images.base, np.ndarray):
+        # The system may refuse such a map if it is larger than memory.
+        with suppress(OSError):
+            images = np.memmap(str(images.filename), images.dtype, "c", images.offset, images.shape)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(images)
 
 
 def to_float(images: Tensor) -> Tensor:

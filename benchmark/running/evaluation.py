@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from shortcut_bench.core.data import GROUP_SELECT, TEST_PREFIX, TRAIN, VALIDATION, Examples, PreparedData
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.nets.pixels import map_images, to_float
+from shortcut_bench.nets.pixels import as_tensor, map_images, to_float
 from shortcut_bench.records.record import Predictions
 
 _MAX_PICTURE_ROWS = 8
@@ -19,7 +19,7 @@ def predict_splits(
     predictor: Callable[[Tensor], Tensor], data: PreparedData, device: torch.device
 ) -> dict[str, Predictions]:
     names = [name for name in data.splits if name in (VALIDATION, GROUP_SELECT) or name.startswith(TEST_PREFIX)]
-    return {name: _predict(predictor, data.splits[name], len(data.info.class_names), device) for name in names}
+    return {name: predict_split(predictor, data.splits[name], len(data.info.class_names), device) for name in names}
 
 
 @torch.no_grad()
@@ -34,14 +34,14 @@ def predictor_pictures(predictor: nn.Module, data: PreparedData, device: torch.d
         members = np.flatnonzero((examples.labels == label) & (examples.shortcuts == shortcut))
         if len(members) and len(chosen) < _MAX_PICTURE_ROWS:
             chosen[f"{info.class_names[label]}, {info.shortcut_names[shortcut]}"] = members[0]
-    images = torch.from_numpy(examples.images[list(chosen.values())])
+    images = as_tensor(examples.images[list(chosen.values())])
     return list(draw(to_float(images.to(device)), list(chosen)))
 
 
-def _predict(
+def predict_split(
     predictor: Callable[[Tensor], Tensor], examples: Examples, n_classes: int, device: torch.device
 ) -> Predictions:
-    scores = map_images(predictor, torch.from_numpy(examples.images), device).float().cpu().numpy()
+    scores = map_images(predictor, as_tensor(examples.images), device).float().cpu().numpy()
     if scores.shape != (len(examples.labels), n_classes):
         raise RunError(
             f"the predictor gave scores of shape {scores.shape} for {len(examples.labels)} images. "

@@ -11,7 +11,7 @@ from torch import nn
 
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import seed_from
-from shortcut_bench.core.method import METHODS
+from shortcut_bench.core.method import METHODS, Method
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.core.settings import parse
 from shortcut_bench.nets.networks import Networks
@@ -65,16 +65,8 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, baton: Bat
         baton=baton,
         progress=progress,
     )
-    task = tasks.for_needs(kind.needs)
-    _seed_global_generators(run.seed)
     torch.set_num_threads(context.threads)
-    predictor = method.fit(task, trainer)
-    if tasks.were_overwritten():
-        raise RunError("a method of this job changed the images in place. It must work on a copy: images.clone().")
-    if not isinstance(predictor, nn.Module):
-        raise RunError(f"{kind.__name__}.fit returned {type(predictor).__name__}. Return the trained nn.Module.")
-
-    place(predictor, tasks.device).eval()
+    predictor = fit_method(method, tasks, trainer)
     predictions = predict_splits(predictor, data, tasks.device)
     pictures = [] if data.info.private else [*trainer.pictures, *predictor_pictures(predictor, data, tasks.device)]
     facts = {
@@ -88,8 +80,20 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, baton: Bat
     return Outcome(facts, predictions, encode_model(predictor, kind.name, config, data.info), pictures)
 
 
-def _seed_global_generators(seed: int) -> None:
-    """For a method that trains in a loop of its own."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed_from(seed, "fit"))
+def fit_method(method: Method, tasks: Tasks, trainer: Trainer) -> nn.Module:
+    task = tasks.for_needs(method.needs)
+    # For a method that trains in a loop of its own.
+    random.seed(trainer.seed)
+    np.random.seed(trainer.seed)
+    torch.manual_seed(seed_from(trainer.seed, "fit"))
+    try:
+        predictor = method.fit(task, trainer)
+    finally:
+        overwritten = tasks.discard_overwritten()
+    if overwritten:
+        raise RunError("the method changed the images in place. It must work on a copy: images.clone().")
+    if not isinstance(predictor, nn.Module):
+        raise RunError(
+            f"{type(method).__name__}.fit returned {type(predictor).__name__}. Return the trained nn.Module."
+        )
+    return place(predictor, trainer.device).eval()

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, Examples, PreparedData
 from shortcut_bench.nets.neighbours import NearestNeighbours
-from shortcut_bench.nets.pixels import map_images
+from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.records.record import Probe
 
 MAX_EXAMPLES = 3000
@@ -37,9 +37,7 @@ def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) 
 
     def half(examples: Examples) -> tuple[tuple[Tensor, ...], dict[str, Tensor], Tensor]:
         kept = np.sort(np.random.default_rng(0).permutation(len(examples.labels))[:MAX_EXAMPLES])
-        joined = map_images(
-            lambda x: torch.cat([*codes(x).values()], 1), torch.from_numpy(examples.images[kept]), device
-        )
+        joined = map_images(lambda x: torch.cat([*codes(x).values()], 1), as_tensor(examples.images[kept]), device)
         targets = {"shortcut": torch.tensor(examples.shortcuts[kept]), "label": torch.tensor(examples.labels[kept])}
         groups = targets["label"] * len(data.info.shortcut_names) + targets["shortcut"]
         return joined.cpu().split(list(widths.values()), 1), targets, 1 / torch.bincount(groups)[groups]

@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import torch
 
@@ -12,6 +11,7 @@ from shortcut_bench.records.plan import PlannedRun
 from shortcut_bench.records.record import Record
 from shortcut_bench.running.execute import Context
 from shortcut_bench.training.baton import Baton, Stopped
+from shortcut_bench.training.devices import own_stream
 
 Execute = Callable[[PlannedRun, Baton | None], Record]
 
@@ -38,7 +38,7 @@ def _in_threads(runs: dict[int, PlannedRun], execute: Execute, context: Context)
 
     def work() -> None:
         try:
-            with baton.held(), torch.cuda.stream(torch.cuda.Stream(device)) if device.type == "cuda" else nullcontext():
+            with baton.held(), own_stream(device):
                 while waiting and not baton.stop.is_set():
                     index, run = waiting.popleft()
                     records[index] = execute(run, baton)

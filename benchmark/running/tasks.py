@@ -9,6 +9,7 @@ from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALI
 from shortcut_bench.core.errors import NotApplicable
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.task import Split, Task
+from shortcut_bench.nets.pixels import as_tensor
 from shortcut_bench.training.devices import fits_on
 
 
@@ -16,7 +17,7 @@ class Tasks:
     """Keeps each split's images on the device once, for all the runs of a job."""
 
     def __init__(self, data: PreparedData, device: str) -> None:
-        self.data, self.device = data, torch.device(device)
+        self.data, self.device = data, torch.empty(0, device=device).device
         self._images: dict[str, Tensor] = {}
 
     def for_needs(self, needs: Collection[Need]) -> Task:
@@ -36,12 +37,15 @@ class Tasks:
             raise NotApplicable(info.unavailable.get(name, f"this data has no {name} split"))
         examples = self.data.splits[name]
         if name not in self._images:
-            images = torch.from_numpy(examples.images)
+            images = as_tensor(examples.images)
             self._images[name] = images.to(self.device) if fits_on(self.device, images.numel()) else images
         split = Split(self._images[name], torch.tensor(examples.labels, device=self.device), len(info.class_names))
         vars(split)["images_digest"] = f"{info.fingerprint}/{name}"
         return split.grouped_by(torch.tensor(examples.shortcuts), len(info.shortcut_names)) if with_groups else split
 
-    def were_overwritten(self) -> bool:
-        """Whether a method wrote to the images, which the job's later runs would otherwise train on."""
-        return any(images._version for images in self._images.values())
+    def discard_overwritten(self) -> bool:
+        """Drop the images that a method wrote to, so that the job's later runs map them afresh. Were there any?"""
+        overwritten = [name for name, images in self._images.items() if images._version]
+        for name in overwritten:
+            del self._images[name]
+        return bool(overwritten)

@@ -25,7 +25,7 @@ def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings
     smallest = 32 if model.encoder in BACKBONES else 2 ** len(conv_widths(model))
     if is_ours and isinstance(image_size, int) and image_size < smallest:
         raise InputError(
-            f"the encoder {model.encoder!r} needs images of at least {smallest} pixels, and data.size is {image_size}.\n"
+            f"the encoder {model.encoder!r} needs at least {smallest} pixels, and data.size is {image_size}.\n"
             'Raise data.size, or use model.encoder = "conv" with fewer model.channels.'
         )
     model = replace(model, contents=model_contents(model, download=True))

@@ -133,6 +133,8 @@ def _recipe(name: str, section: str, table: Table, suite: Suite) -> RowRecipe:
     row_keys = field_types(_RowKeys)
     method = METHODS.get(parse(_RowKeys, {key: table[key] for key in table if key in row_keys}, section).method)
     inherited = suite.methods.get(method.name, {})
+    if "method" in inherited or "shown" in inherited:
+        raise InputError(f"methods.{method.name} cannot set `method` or `shown`.\nThose keys belong in [rows.<name>].")
     shared = {field: value for field, value in suite.vae.items() if field in method.vae_fields}
     grids.grid_of(method, shared, "vae")
     for layer in (inherited, table):

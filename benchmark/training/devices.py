@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -47,6 +49,19 @@ def place(network: Network, device: torch.device) -> Network:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
+
+
+@contextmanager
+def own_stream(device: torch.device) -> Iterator[None]:
+    """Leave a GPU's default stream, which can be neither captured nor shared, in order with the work queued on it."""
+    if device.type != "cuda" or torch.cuda.current_stream(device) != torch.cuda.default_stream(device):
+        yield
+        return
+    stream = torch.cuda.Stream(device)
+    stream.wait_stream(torch.cuda.default_stream(device))
+    with torch.cuda.stream(stream):
+        yield
+    torch.cuda.default_stream(device).wait_stream(stream)
 
 
 def describe_device(device: torch.device) -> str:

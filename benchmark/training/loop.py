@@ -1,15 +1,15 @@
 """The one training loop."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.training.checkpoints import History
+from shortcut_bench.training.devices import own_stream
 from shortcut_bench.training.graph import GraphedStep, why_not_capturable
 from shortcut_bench.training.step import Step
 
@@ -19,17 +19,25 @@ MAX_CURVE_POINTS = 200
 
 
 def train(
-    step: Step, history: History, *, capturable: bool, pause: Callable[[int], None], checkpoint: Callable[[], None]
+    step: Step,
+    history: History,
+    *,
+    capturable: bool,
+    pause: Callable[[int], None],
+    checkpoint: Callable[[], None],
+    interval: float,
 ) -> None:
-    """Go on from `history.steps` to `step.steps`. `pause` is called whenever some steps have been queued."""
+    """Go on from `history.steps` to `step.steps`.
+
+    `pause` is called whenever some steps have been queued, and `checkpoint` every `interval` seconds.
+    """
     advance: Callable[[], None] = step
     if step.device.type == "cuda" and step.settings.cuda_graphs:
         history.fallback_reason = why_not_capturable(step, capturable)
         advance = step if history.fallback_reason else GraphedStep(step)
-    interval = float(os.environ.get("SHORTCUT_BENCH_CHECKPOINT_SECONDS", 15))
     looked = saved = time.monotonic()
     step.objective.train()
-    with _threads(history.threads), _side_stream(step.device, isinstance(advance, GraphedStep)):
+    with _threads(history.threads), own_stream(step.device) if isinstance(advance, GraphedStep) else nullcontext():
         while history.steps < step.steps:
             n = min(STEPS_BETWEEN_LOOKS - history.steps % STEPS_BETWEEN_LOOKS, step.steps - history.steps)
             step.loss_sum.zero_()
@@ -67,16 +75,3 @@ def _threads(n: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextmanager
-def _side_stream(device: torch.device, wanted: bool) -> Iterator[None]:
-    """The default stream cannot be captured."""
-    if not wanted or torch.cuda.current_stream(device) != torch.cuda.default_stream(device):
-        yield
-        return
-    stream = torch.cuda.Stream(device)
-    stream.wait_stream(torch.cuda.default_stream(device))
-    with torch.cuda.stream(stream):
-        yield
-    torch.cuda.default_stream(device).wait_stream(stream)

@@ -37,13 +37,16 @@ class Step:
         if self.settings.schedule == "cosine":
             self.rate.copy_(self.settings.learning_rate * 0.5 * (1 + (self.count * (math.pi / self.steps)).cos()))
         self.optimizer.zero_grad()
-        # A cached cast would outlive a graph's capture, and go stale.
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16", cache_enabled=False):
-            loss = self.objective.loss(batch)
+        loss = self.loss(batch)
         loss.backward()
         self.optimizer.step()
         self.loss_sum += loss.detach()
         self.count += 1
+
+    def loss(self, batch: Batch) -> Tensor:
+        # A cached cast would outlive a graph's capture, and go stale.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16", cache_enabled=False):
+            return self.objective.loss(batch)
 
     def state(self) -> dict[str, Tensor]:
         """All that the next step depends on, but for the objective's own state."""

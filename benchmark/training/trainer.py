@@ -1,6 +1,7 @@
 """What a method trains with: each stage is cached under a key, and draws its randomness from that key."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +45,10 @@ class Trainer:
     stale_before: float = 0.0
     baton: Baton | None = None
     progress: Callable[[str, int, int], None] = lambda stage, step, steps: None
+    checkpoint_seconds: float = field(
+        default_factory=lambda: float(os.environ.get("SHORTCUT_BENCH_CHECKPOINT_SECONDS", 15))
+    )
+    step_type: type[Step] = Step
 
     own_score: float | None = None
     """A method whose rule is `inferred_groups` sets it; the setting with the highest mean is chosen."""
@@ -100,7 +105,7 @@ class Trainer:
                 history = History(torch.get_num_threads(), choose_precision(precision, self.device), self.device.type)
             reused = history.steps == steps
             if not reused:
-                step = Step(module, split, config, steps, seed_from(recipe, "batches"), history.precision)
+                step = self.step_type(module, split, config, steps, seed_from(recipe, "batches"), history.precision)
                 if saved:
                     step.restore(saved.loop)
                 self._train(step, history, folder, may_go_on=epochs is not None)
@@ -137,7 +142,14 @@ class Trainer:
 
         keep_freed_memory()
         self.progress(type(step.objective).__name__, history.steps, step.steps)
-        train(step, history, capturable=self.capturable, pause=pause, checkpoint=checkpoint)
+        train(
+            step,
+            history,
+            capturable=self.capturable,
+            pause=pause,
+            checkpoint=checkpoint,
+            interval=self.checkpoint_seconds,
+        )
         finished = Saved(history, step.objective.state_dict(), step.state() if may_go_on else {})
         folder.write(folder.finished(step.steps), finished)
         folder.tidy()

@@ -1,0 +1,231 @@
+"""What the command line does, for scripts and notebooks."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from shortcut_bench.core.data import TEST_PREFIX, Examples, PreparedData
+from shortcut_bench.core.errors import InputError, RunError, unknown_name
+from shortcut_bench.datasets.images import read_images
+from shortcut_bench.datasets.preparation import locate, prepare, resolve
+from shortcut_bench.nets.pixels import map_images
+from shortcut_bench.records.store import MODEL, Store
+from shortcut_bench.reporting import metrics
+from shortcut_bench.reporting.archive import Archive
+from shortcut_bench.reporting.frame import load_results
+from shortcut_bench.reporting.results import gather
+from shortcut_bench.reporting.sweeps import pick_sweep
+from shortcut_bench.running.evaluation import predict_split
+from shortcut_bench.running.models import read_model
+from shortcut_bench.running.options import Folders, RunOptions
+from shortcut_bench.running.plugins import load_plugins
+from shortcut_bench.running.sweep import run_sweep
+from shortcut_bench.suites.loading import load_suite
+from shortcut_bench.suites.names import DEFAULT_SUITE
+
+Where = str | os.PathLike[str]
+
+
+def run(
+    suite: Where = DEFAULT_SUITE,
+    *,
+    methods: str | Sequence[str] | None = None,
+    seeds: int | None = None,
+    trials: int | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    plugins: Sequence[Where] = (),
+    rerun: Sequence[str] = (),
+    split: str = "test",
+    data_root: Where | None = None,
+    results: Where = "results",
+    cache: Where | None = None,
+    launcher: str = "local",
+    device: str | None = None,
+) -> pd.DataFrame:
+    """Run a suite to its end, and return the rows of `table.csv`. A failed run leaves NaN.
+
+    `settings` are what `--set` takes, as Python values: `{"training.steps": 500}`.
+    """
+    options = RunOptions(
+        suite=os.fspath(suite),
+        methods=[name.strip() for name in methods.split(",")] if isinstance(methods, str) else methods,
+        seeds=seeds,
+        trials=trials,
+        preset=preset,
+        overrides=_overrides(settings),
+        plugins=list(map(os.fspath, plugins)),
+        rerun=rerun,
+        split=split,
+        data_root=data_root and Path(data_root),
+        results=Path(results),
+        cache=cache and Path(cache),
+        launcher=launcher,
+        device=device,
+        wait=True,
+    )
+    outcome = run_sweep(options)
+    return load_results(outcome.store.folder, sweep=outcome.plan.sweep_id, split=split)
+
+
+class SplitDataset(Dataset[tuple[Tensor, int]]):
+    """Yields (image, label): a float image in [0, 1], (channels, height, width), and an index into `classes`."""
+
+    def __init__(self, examples: Examples, classes: list[str]) -> None:
+        self._images = examples.images
+        self.classes = classes
+        self.labels = torch.tensor(examples.labels)
+        self.shortcuts = torch.tensor(examples.shortcuts)
+        self.weights = torch.tensor(examples.weights)
+        """How much each example counts in a score. Distributions built from real groups differ only in these."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return torch.tensor(self._images[index]) / 255, int(self.labels[index])
+
+
+def load_splits(
+    suite: Where = DEFAULT_SUITE,
+    *,
+    preset: str = "quick",
+    settings: Mapping[str, Any] | None = None,
+    plugins: Sequence[Where] = (),
+    data_root: Where | None = None,
+    cache: Where | None = None,
+) -> dict[str, SplitDataset]:
+    """A suite's splits by name: `train`, `validation`, `test_train`, `test_neutral`, `test_anti` and others."""
+    data = _prepared(suite, preset, settings, plugins, data_root, cache)
+    return {name: SplitDataset(examples, data.info.class_names) for name, examples in data.splits.items()}
+
+
+def evaluate(
+    model: Callable[[Tensor], Tensor],
+    suite: Where = DEFAULT_SUITE,
+    *,
+    preset: str = "quick",
+    settings: Mapping[str, Any] | None = None,
+    plugins: Sequence[Where] = (),
+    data_root: Where | None = None,
+    cache: Where | None = None,
+) -> pd.DataFrame:
+    """Score a model from float images in [0, 1] to class scores: a row a distribution, a column a metric, in percent.
+
+    A module is evaluated on its own device, and left in the mode that it came in.
+    """
+    data = _prepared(suite, preset, settings, plugins, data_root, cache)
+    modes = {part: part.training for part in model.modules()} if isinstance(model, nn.Module) else {}
+    device = _device_of(model.eval()) if isinstance(model, nn.Module) else torch.device("cpu")
+
+    def plain_layout(images: Tensor) -> Tensor:
+        return model(images.contiguous())  # `view`, common in others' models, fails on channels-last
+
+    try:
+        seen = {
+            name: predict_split(plain_layout, data.splits[TEST_PREFIX + name], len(data.info.class_names), device)
+            for name in data.info.distributions
+            if TEST_PREFIX + name in data.splits
+        }
+    except RunError as error:
+        raise InputError(str(error)) from None
+    finally:
+        for part, training in modes.items():
+            part.training = training
+    seen["all"] = metrics.pool(seen.values())
+    scores = pd.DataFrame.from_dict({name: metrics.score(each) for name, each in seen.items()}, orient="index")
+    return 100 * scores.rename_axis("distribution")
+
+
+class Model(nn.Module):
+    """A finished run's predictor. Called like any module, it takes float images of `image_shape`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.predictor, notes = read_model(path)
+        self.classes: list[str] = notes["class_names"]
+        self.image_shape: tuple[int, ...] = tuple(notes["image_shape"])
+        self._preprocessing = notes["preprocessing"]
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        scores: Tensor = self.predictor(images)
+        return scores
+
+    def probabilities(self, images: Sequence[Any]) -> np.ndarray:
+        """(images, classes), for files or PIL images, which are cropped and resized as the suite's were."""
+        listed = [images] if isinstance(images, str | os.PathLike) else list(images)
+        pixels = torch.from_numpy(read_images(listed, self._preprocessing))
+        return map_images(self, pixels, _device_of(self)).softmax(1).cpu().numpy()
+
+    def predict(self, images: Sequence[Any]) -> list[str]:
+        """The class names, for files or PIL images."""
+        return [self.classes[index] for index in self.probabilities(images).argmax(1)]
+
+
+def load_model(
+    path: Where, method: str | None = None, *, seed: int = 0, sweep: str | None = None, plugins: Sequence[Where] = ()
+) -> Model:
+    """Load a row's chosen setting from a suite's folder of results, or else the `.safetensors` file of one run.
+
+    Results never make us run code, so a plugin's method needs its file named in `plugins`.
+    """
+    load_plugins(list(map(os.fspath, plugins)))
+    if Path(path).suffix == MODEL:
+        return Model(Path(path))
+    store = Store(Path(path))
+    archive = Archive([store])
+    tables = gather(archive, pick_sweep(archive, sweep))
+    if len(tables) > 1:
+        raise InputError(f"this sweep has a table for each shortcut setting.\nName one {MODEL} file under {path}/runs.")
+    rows = {result.row.name: result for result in tables[0].rows}
+    if method not in rows:
+        raise unknown_name("row", str(method), rows, str(path))
+    chosen = rows[method].chosen
+    records = {record.seed: record for record in chosen.records} if chosen else {}
+    if seed not in records:
+        raise InputError(f"{method} has no finished run with seed {seed}.\nIts finished seeds are {sorted(records)}.")
+    return Model(store.run_path(records[seed].fingerprint, records[seed].run_id, MODEL))
+
+
+def _prepared(
+    suite: Where,
+    preset: str,
+    settings: Mapping[str, Any] | None,
+    plugins: Sequence[Where],
+    data_root: Where | None,
+    cache: Where | None,
+) -> PreparedData:
+    loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings))
+    load_plugins([*loaded.plugins, *map(os.fspath, plugins)])
+    folders = Folders.of(RunOptions(data_root=data_root and Path(data_root), cache=cache and Path(cache)))
+    data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
+    locate(data, shortcut, folders.data_root)
+    return prepare(data, shortcut, folders.data_root, folders.cache)
+
+
+def _device_of(module: nn.Module) -> torch.device:
+    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
+
+
+def _overrides(settings: Mapping[str, Any] | None) -> list[str]:
+    overrides = []
+    for key, value in (settings or {}).items():
+        if isinstance(value, Mapping):
+            overrides += _overrides({f"{key}.{name}": item for name, item in value.items()})
+        else:
+            # JSON's numbers, strings and lists are also TOML's.
+            overrides.append(f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}")
+    return overrides
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

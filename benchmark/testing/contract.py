@@ -1,0 +1,153 @@
+"""What the benchmark relies on in a method, checked on toy data in a few seconds."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from shortcut_bench.core.data import GROUP_SELECT, TRAIN, PreparedData
+from shortcut_bench.core.errors import InputError, NotApplicable
+from shortcut_bench.core.method import METHODS, Method
+from shortcut_bench.core.settings import as_table, parse, parse_field
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.pixels import as_tensor, map_images
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.running.fitting import fit_method
+from shortcut_bench.running.models import encode_model, read_model
+from shortcut_bench.running.tasks import Tasks
+from shortcut_bench.testing.capture import CheckedStep
+from shortcut_bench.testing.toy_data import toy_data
+from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS
+from shortcut_bench.training.settings import TrainingSettings
+from shortcut_bench.training.trainer import Trainer
+
+_MODEL = ModelSettings(channels=(4, 8), head_width=16)
+_TRAINING = TrainingSettings(steps=STEPS_BETWEEN_LOOKS + 3, batch_size=16, learning_rate=0.01, precision="fp32")
+
+
+class _Interruption(BaseException):
+    pass
+
+
+def check_method(method: str | type[Method], **settings: Any) -> None:
+    """Raise AssertionError, with the cause and the cure, unless this registered method keeps the contract."""
+    kind = METHODS.get(method) if isinstance(method, str) else method
+    _require("name" in vars(kind), f"{kind.__name__} is not registered. Decorate it with @register(NAME).")
+    instance = parse(kind, settings, f"methods.{kind.name}")
+    _check_search_space(kind)
+    applies = False
+    with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng([]):
+        for n_classes, channels in ((3, 1), (2, 3)):
+            trial = _Trial(instance, toy_data(n_classes, channels), Path(folder) / str(n_classes))
+            try:
+                trial.check_predictor()
+            except NotApplicable:
+                continue
+            if not applies:
+                trial.check_randomness()
+                trial.check_capture()
+            applies = True
+    _require(applies, "it applies to neither two nor three classes.")
+
+
+class _Trial:
+    def __init__(self, method: Method, data: PreparedData, folder: Path) -> None:
+        self.method, self.data, self.folder = method, data, folder
+        self.images = as_tensor(data.splits[GROUP_SELECT].images)
+
+    def check_predictor(self) -> None:
+        pixels = self.data.splits[TRAIN].images.copy()
+        self.predictor = self._fit("first")
+        self.scores = self._scores(self.predictor)
+        wanted = (len(self.images), len(self.data.info.class_names))
+        _require(self.scores.shape == wanted, f"its scores have shape {tuple(self.scores.shape)}, not {wanted}.")
+        _require(not self.scores.isnan().any(), "its scores hold NaN.")
+        _require((pixels == self.data.splits[TRAIN].images).all(), "it changed the training images. Clone them first.")
+        alone = map_images(self.predictor, self.images[:1], torch.device("cpu"))
+        _require(
+            torch.allclose(alone, self.scores[:1], atol=1e-3, rtol=1e-3),
+            "an image's scores depend on the rest of its batch, or are random.",
+        )
+        config = {"method": as_table(self.method), "model": as_table(_MODEL)}
+        path = self.folder / "model.safetensors"
+        self.folder.mkdir(exist_ok=True)
+        path.write_bytes(encode_model(self.predictor, self.method.name, config, self.data.info))
+        try:
+            rebuilt = self._scores(read_model(path)[0])
+        except InputError as error:
+            raise AssertionError(str(error)) from None
+        _require(
+            torch.allclose(rebuilt, self.scores, atol=1e-5),
+            "blank() with the saved weights predicts differently. Keep all that is fitted in parameters or buffers.",
+        )
+
+    def check_randomness(self) -> None:
+        def refuse(stage: str, step: int, steps: int) -> None:
+            raise AssertionError(f"a second fit trained {stage} again. Its settings must be the same each time.")
+
+        again = self._scores(self._fit("first", progress=refuse))
+        _require(torch.equal(again, self.scores), "a second fit with the same seed gave other scores.")
+        _require(
+            torch.equal(self._scores(self._fit_with_interruptions()), self.scores),
+            "an interrupted fit gave other scores. Keep a stage's changing state in buffers.",
+        )
+        if list(self.predictor.parameters()):
+            _require(not torch.equal(self._scores(self._fit("first", seed=1)), self.scores), "it ignores the seed.")
+
+    def check_capture(self) -> None:
+        if not self.method.capturable:
+            return
+        self._fit("checked", step_type=CheckedStep)
+        if torch.cuda.is_available():
+            eager, replayed = (
+                self._scores(
+                    self._fit(f"graphs-{graphs}", "cuda", training=replace(_TRAINING, cuda_graphs=graphs)).cpu()
+                )
+                for graphs in (False, True)
+            )
+            _require(torch.allclose(eager, replayed, atol=1e-2, rtol=1e-2), "as a CUDA graph it gave other scores.")
+
+    def _fit_with_interruptions(self) -> nn.Module:
+        """Stop each stage once, after its first checkpoint."""
+        began_at = 0
+        stage_is_new = True
+
+        def interrupt(stage: str, step: int, steps: int) -> None:
+            nonlocal began_at, stage_is_new
+            began_at = step if stage_is_new else began_at
+            stage_is_new = step == steps
+            if began_at == 0 and step > STEPS_BETWEEN_LOOKS:
+                stage_is_new = True
+                raise _Interruption
+
+        while True:
+            try:
+                return self._fit("interrupted", progress=interrupt, checkpoint_seconds=0)
+            except _Interruption:
+                continue
+
+    def _fit(self, cache: str, device: str = "cpu", **changes: Any) -> nn.Module:
+        nets = Networks(_MODEL, self.data.info.image_shape, len(self.data.info.class_names))
+        trainer = Trainer(nets, _TRAINING, 0, torch.device(device), self.folder / cache, self.method.capturable)
+        return fit_method(self.method, Tasks(self.data, device), replace(trainer, **changes))
+
+    def _scores(self, predictor: nn.Module) -> Tensor:
+        return map_images(predictor, self.images, torch.device("cpu"))
+
+
+def _check_search_space(kind: type[Method]) -> None:
+    for name, values in kind.search_space.items():
+        owner = TrainingSettings if name.startswith("training.") else kind
+        for quantile in (0.0, 0.999):
+            try:
+                parse_field(owner, name.removeprefix("training."), values.at(quantile), "search_space")
+            except InputError as error:
+                raise AssertionError(str(error)) from None
+
+
+def _require(holds: Any, failure: str) -> None:
+    if not holds:
+        raise AssertionError(f"the method breaks the contract: {failure}")

@@ -1,0 +1,181 @@
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shortcut_bench import InputError
+from shortcut_bench.core.method import METHODS, TABLE_6
+from shortcut_bench.core.settings import added_later, identity
+from shortcut_bench.datasets.preparation import resolve
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.suites.loading import PRESETS, load_suite
+from shortcut_bench.suites.names import built_in_suites
+from shortcut_bench.suites.overrides import parse_override
+from shortcut_bench.suites.planning import Request, make_plan
+from shortcut_bench.suites.rows import all_recipes
+
+
+def plan(*sets, **request):
+    return make_plan(Request(overrides=sets, **request))
+
+
+def ids(*sets, **request):
+    return {row.name: [each.run_ids for each in row.candidates] for row in plan(*sets, **request).rows}
+
+
+def test_the_default_rows_are_table_6_and_majority():
+    assert list(ids()) == [*TABLE_6, "majority"]
+
+
+def test_all_adds_every_method_and_the_balanced_baselines():
+    assert set(ids(methods=["all"])) == {
+        *METHODS.built_in,
+        "invariant_balanced",
+        "naive_class_balanced",
+        "chroma_z2_balanced",
+    }
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("name", built_in_suites())
+def test_every_built_in_suite_is_valid_for_every_method(name, preset):
+    suite, folder = load_suite(name, preset)
+    resolve(suite.data, suite.shortcut, folder)
+    rows = {name: recipe.build(ModelSettings(), [0], None, {}) for name, recipe in all_recipes(suite).items()}
+    assert len(rows["jtt"].candidates) == (16 if preset == "paper" else 1)
+    assert rows["chroma_z1"].candidates[0].shares == rows["chroma_z2"].candidates[0].shares
+    assert len({each.shares for each in rows["jtt"].candidates}) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "touched"),
+    [
+        ("methods.jtt.upweight=5", {"jtt"}),
+        ("methods.naive_class.training.learning_rate=0.1", {"naive_class"}),
+        ("vae.z1_fraction=0.75", {"chroma_z1", "chroma_z2"}),
+        ("vae.neighbours=7", {"naive_independent", "chroma_z2"}),
+        ("methods.jtt.upweight=50", set()),
+        ("methods.jtt.label=Twice", set()),
+        ("slurm.partition=gpu", set()),
+        ("training.cuda_graphs=true", set()),
+        ("selection=worst_class", set()),
+    ],
+)
+def test_a_changed_setting_changes_only_the_runs_that_it_touches(change, touched):
+    before, after = ids(), ids(change)
+    assert {name for name in before if before[name] != after[name]} == touched
+
+
+def test_more_seeds_extend_fewer():
+    (two,), (three,) = ids(seeds=2)["jtt"], ids(seeds=3)["jtt"]
+    assert three[:2] == two and len(set(three)) == 3
+
+
+def test_a_field_added_later_stays_out_of_ids_at_its_old_value():
+    @dataclass(frozen=True)
+    class Later:
+        old: int = 1
+        new: float = added_later(0.0)
+
+    assert identity(Later()) == {"old": 1}
+    assert identity(Later(new=2.0)) == {"old": 1, "new": 2.0}
+
+
+def test_any_field_can_be_a_grid():
+    (row,) = plan("methods.jtt.upweight=[2, 5, 5.0]", "training.optimizer=[adam,sgd]", methods=["jtt"]).rows
+    tried = [(each.config["method"]["upweight"], each.config["training"]["optimizer"]) for each in row.candidates]
+    assert tried == [(2, "adam"), (2, "sgd"), (5, "adam"), (5, "sgd")]
+
+
+def test_a_shortcut_grid_gives_a_table_a_value_and_a_colour_is_no_grid():
+    variants = plan("shortcut.probability=[0.5, 1]", "shortcut.color=[9, 9, 9]").variants
+    assert [(each.shortcut["probability"], each.shortcut["color"]) for each in variants] == [
+        (0.5, [9] * 3),
+        (1, [9] * 3),
+    ]
+    assert len({each.data_key for each in plan("shortcut.color=[[1, 2, 3], [4, 5, 6]]").variants}) == 2
+
+
+def test_trials_give_every_method_the_same_seeded_budget():
+    four = ids(trials=4, methods=["all"])
+    assert {name for name, candidates in four.items() if len(candidates) != 4} == {"majority"}
+    assert all(candidates == four[name][: len(candidates)] for name, candidates in ids(trials=2).items())
+
+
+def test_trials_leave_alone_what_the_user_set():
+    (row,) = plan("training.learning_rate=0.5", trials=3, methods=["jtt"]).rows
+    assert {each.config["training"]["learning_rate"] for each in row.candidates} == {0.5}
+    assert len({each.config["method"]["upweight"] for each in row.candidates}) == 3
+
+
+def test_a_huge_grid_is_refused_with_its_size():
+    values = list(range(1, 1001))
+    with pytest.raises(InputError, match="1,000,000,000 runs"):
+        plan(
+            *(f"methods.jtt.{key}={values}" for key in ("upweight", "identify_epochs", "training.steps")),
+            methods=["jtt"],
+        )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_suite_file_extends_another_and_adds_named_rows(tmp_path, encoding):
+    text = 'extends = "digits_patch"\n[methods.jtt]\nidentify_epochs = 3\n'
+    text += '[rows.mild]\nmethod = "jtt"\nlabel = "Léger"\nupweight = 2\n'
+    (tmp_path / "mine.toml").write_text(text, encoding=encoding, newline="\r\n")
+    made = plan(suite=str(tmp_path / "mine.toml"))
+    assert (made.suite, made.rows[-1].label) == ("mine", "Léger")
+    assert made.rows[-1].candidates[0].config["method"] == {"identify_epochs": 3, "upweight": 2}
+    assert str(tmp_path) not in made.command
+
+
+def test_setting_steps_replaces_a_presets_epochs():
+    assert "epochs" in load_suite("celeba_patch", "paper")[0].training
+    assert "epochs" not in load_suite("celeba_patch", "paper", ["training.steps=5"])[0].training
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("trainig.steps=5", "Did you mean training"),
+        ("training.step=5", "Did you mean training.steps"),
+        ("training.steps=0", "training.steps cannot be 0.\nSet it to a whole number that is at least 1"),
+        ("training.steps=true", "cannot be True"),
+        ("training.learning_rate=inf", "cannot be inf"),
+        ("training.optimizer=lion", "one of adam, adamw, sgd"),
+        ("training=3", "a table"),
+        ("methods.jt.upweight=2", "Did you mean jtt"),
+        ("methods.lff.decay=[]", "empty list"),
+        ("methods.jtt.upweight=[2, -1]", "cannot be -1"),
+        ("methods.jtt.learning_rate=1", "methods.jtt.training.learning_rate"),
+        ("methods.jtt.training=1", "must be a table"),
+        ("methods.jtt.method=lff", "rows"),
+        ("vae.betta=1", "vae.beta"),
+        ("vae.z1_fraction=0.001", "leaves z1 or z2 empty"),
+        ("model.encoder=resnet", "resnet18|resnet50"),
+        ("model.channels=[8,8,8,8,8]", "at least 32 pixels"),
+        ("shortcut.probability=1.5", "at most 1"),
+        ("shortcut.color=[0,0,300]", "shortcut.color"),
+        ("selection=test_accuracy", "train_accuracy"),
+        ("rows.mine.upweight=2", "rows.mine.method is missing"),
+        ("name=../up", "no slash"),
+        ("steps", "not KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_cure(text, complaint):
+    with pytest.raises(InputError, match=complaint):
+        plan(text)
+
+
+def test_suites_that_extend_each_other_are_refused(tmp_path):
+    (tmp_path / "a.toml").write_text('extends = "b.toml"')
+    (tmp_path / "b.toml").write_text('extends = "a.toml"')
+    with pytest.raises(InputError, match="extends itself"):
+        plan(suite=str(tmp_path / "a.toml"))
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.from_regex(r"[A-Za-z_][A-Za-z_ /.=-]*[A-Za-z_]", fullmatch=True))
+def test_a_bare_word_stays_text(word):
+    if word.lower() not in ("true", "false", "inf", "nan"):
+        assert parse_override(f"data.target={word}") == {"data": {"target": word}}

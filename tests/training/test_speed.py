@@ -1,0 +1,14 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_speed_prints_a_row_for_each_workload():
+    command = [sys.executable, "run_all.py", "speed", "--json", "--device", "cpu", "--rounds", "1", "--seconds", "0.01"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
+    rows = json.loads(done.stdout)
+    assert [(row["workload"], row["device"]) for row in rows] == [("classifier", "cpu"), ("chroma_vae", "cpu")]
+    for row in rows:
+        assert row["best_baseline_ips"] >= row["baseline_ips"] > 0
+        assert row["ours_ips"] > 0 and row["limit_ips"] > 0 and row["path"] == "eager"
