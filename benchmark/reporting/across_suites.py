@@ -44,10 +44,14 @@ def suites_table(findings: Sequence[Findings], style: Style) -> Table:
     for title, found, key, suite in zip(titles, findings, keys, suites, strict=True):
         shown = list(suite.values())
         facts = [wording.provenance(found, shown), *wording.run_notes(found, shown)]
-        notes.append(" ".join([f"{title}: on '{key[0]}'.", *facts]))
-    notes += dict.fromkeys(note for found in findings for note in found.plan.notes)
-    spread = {"std": ", ± standard deviation", "interval": ", with 95% intervals", "none": ""}[style.spread]
-    caption = f"Test {metric_name(metric)} in percent across suites: means over seeds{spread}."
+        notes.append(" ".join([f"{title}: on ‘{key[0]}’.", *facts]))
+    for note in dict.fromkeys(note for found in findings for note in found.plan.notes):
+        concerned = dict.fromkeys(found.plan.suite for found in findings if note in found.plan.notes)
+        notes.append(f"{wording.listed(concerned)}: {note}")
+    seeds = {count for found in findings for count in wording.seed_counts(found, found.rows)}
+    caption = (
+        f"Test {metric_name(metric)} in percent across suites. {wording.describe_spread(sorted(seeds), style.spread)}"
+    )
     columns = [*map(Column, titles), Column("Mean rank")]
     return captioned(style.label or "tab:suites", caption, columns, body, notes, style)
 

@@ -75,7 +75,7 @@ def rules_table(found: Findings, style: Style) -> Table | None:
     columns = [Column("Candidates"), *map(Column, found.switchable_rules)]
     notes += [f"{rule}: {RULE_MEANINGS[rule]}." for rule in found.switchable_rules]
     caption = (
-        f"{wording.subject(found)}: test {metric_name(key[1])} on '{key[0]}', in percent, of the setting that each "
+        f"{wording.subject(found)}: test {metric_name(key[1])} on ‘{key[0]}’, in percent, of the setting that each "
         f"rule chooses. {wording.provenance(found, rows)} {wording.spread_text(found, rows, style.spread)}"
     )
     return captioned(table_label(found, "selection", style.label), caption, columns, [Section(lines)], notes, style)
@@ -88,7 +88,7 @@ def settings_table(found: Findings, style: Style) -> Table:
         setting = wording.setting_text(candidate.varied if result.selects else candidate.config.get("method", {}))
         setting = wording.hole_text(result) if result.selects and not result.chosen else setting
         cells = [
-            Cell(wording.GIVEN_TITLES[result.given].removeprefix("Given ")),
+            Cell(result.given.replace("shortcut_", "shortcut-").replace("_", " ")),
             Cell(result.rule if result.selects else "none"),
             Cell(str(len(result.trials)), value=len(result.trials)),
             Cell(wording.without_paths(setting)),

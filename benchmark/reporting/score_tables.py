@@ -151,7 +151,7 @@ def _notes(found: Findings, rows: list[RowResult], body: list[Section], with_uni
     return [
         *wording.mark_notes(line.marks for line in lines),
         *[wording.BOLD_NOTE] * any(cell.bold for line in lines for cell in line.cells),
-        *["'all' pools the test distributions, so its worst group is the worst of every group."] * with_union,
+        *["‘all’ pools the test distributions, so its worst group is the worst of every group."] * with_union,
         *wording.run_notes(found, rows),
         *wording.selection_notes(rows),
         *wording.suite_notes(found),

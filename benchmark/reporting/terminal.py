@@ -15,7 +15,7 @@ from shortcut_bench.reporting.wording import BOLD_NOTE
 
 _PROSE_WIDTH = 110
 _UNLIMITED = 10_000
-_ASCII = str.maketrans({"±": "+-", "∗": "*", "†": "+", "‡": "++", "§": "#", "–": "-", "×": "x"})
+_ASCII = str.maketrans({"±": "+-", "∗": "*", "†": "+", "‡": "++", "§": "#", "–": "-", "‘": "'", "’": "'"})
 
 
 def show(table: Table, lead: Sequence[str] = (), with_notes: bool = True) -> None:

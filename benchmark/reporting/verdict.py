@@ -68,7 +68,7 @@ def judge(found: Findings, rows: list[RowResult]) -> Verdict:
     else:
         headline = "No method is shown to resist the shortcut."
         if best := [s for s in standings if s.kind == "unproven" and s.worst_group.mean > chance][:1]:
-            headline += f" The best worst group, {_figure(best[0])}, needs more seeds or test images to be sure."
+            headline += f" Nearest is {_figure(best[0])} on its worst group; more seeds or test images would tell."
     openings = {
         "resists": f"Worst group above chance ({chance:.0f}){f' and above {baseline}' if baseline else ''}",
         "helps": f"Above {baseline}, but not surely above chance",

@@ -102,7 +102,11 @@ def provenance(found: Findings, rows: list[RowResult]) -> str:
 
 
 def spread_text(found: Findings, rows: list[RowResult], spread: Spread, intervals: bool = False) -> str:
-    counts = seed_counts(found, rows)
+    return describe_spread(seed_counts(found, rows), spread, intervals)
+
+
+def describe_spread(counts: list[int], spread: Spread, intervals: bool = False) -> str:
+    """`counts` are the rows' numbers of seeds, in rising order."""
     intervals = intervals or spread == "interval"
     if counts == [1]:
         return (
