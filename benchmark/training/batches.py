@@ -30,9 +30,7 @@ class Batch:
     @cached_property
     def images(self) -> Tensor:
         """Floats in [0, 1], (n, channels, height, width)."""
-        stored = self._split.images
-        images = stored.index_select(0, self.indices.to(stored.device)).to(self.indices.device)
-        return to_float(augment(images, self._augmentation, self.generator))
+        return to_float(augment(self._gather(self.indices), self._augmentation, self.generator))
 
     @cached_property
     def labels(self) -> Tensor:
@@ -46,12 +44,26 @@ class Batch:
         """Standard normal noise."""
         return torch.randn(tensor.shape, generator=self.generator, device=tensor.device)
 
+    def unaugmented(self, indices: Tensor) -> Tensor:
+        """Any of the split's images, as floats, for a method that edits them before they are augmented."""
+        return to_float(self._gather(indices))
+
+    def augment_alike(self, *versions: Tensor) -> tuple[Tensor, ...]:
+        """Augment several versions of the same images, each image in the same way in all of them."""
+        if self._augmentation == "none":
+            return versions
+        return augment(torch.cat(versions, dim=1), self._augmentation, self.generator).chunk(len(versions), dim=1)
+
+    def _gather(self, indices: Tensor) -> Tensor:
+        stored = self._split.images
+        return stored.index_select(0, indices.to(stored.device)).to(indices.device)
+
 
 class Sampler:
     """Draws indices in proportion to a split's weights, with no Python state, so that it can be captured."""
 
-    def __init__(self, split: Split) -> None:
-        self.device = split.labels.device
+    def __init__(self, split: Split, device: torch.device | None = None) -> None:
+        self.device = device or split.labels.device
         self.total = len(split)
         self.ends: Tensor | None = None
         if split.weights is not None:
