@@ -1,5 +1,7 @@
 """`run`: train or submit a sweep, and write its table."""
 
+import atexit
+import gc
 from argparse import ArgumentParser, Namespace
 
 from shortcut_bench.commands.arguments import add_data_options, as_fields, names
@@ -28,4 +30,5 @@ def main(arguments: Namespace) -> int:
     for option in ("methods", "rerun"):
         if getattr(arguments, option) == []:
             raise InputError(f"--{option} names no method.\nGive names with commas between them, or `all`.")
+    atexit.register(gc.freeze)  # Spares the exit a collection over all of torch's objects.
     return run_sweep(RunOptions(**as_fields(arguments))).status

@@ -1,25 +1,17 @@
 import functools
 import os
-import sys
 
 import pytest
 from running.slurm_cluster import Cluster, OwnCluster, why_not_startable
 from running.small_sweeps import Sweep, lacking, obedient
 
-from shortcut_bench.core.method import METHODS
-
 
 @pytest.fixture(autouse=True)
-def plain_environment(monkeypatch, tmp_path):
-    monkeypatch.setenv("SHORTCUT_BENCH_FIGURES", "0")
+def plain_environment(monkeypatch, tmp_path, no_figures, own_registries):
     monkeypatch.setenv("SHORTCUT_BENCH_CHECKPOINT_SECONDS", "0")
     if not uses_running_cluster():
         monkeypatch.delenv("SHORTCUT_BENCH_CONFIG", raising=False)
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    yield
-    # Other tests list the registered methods.
-    METHODS._entries.pop("obedient", None)
-    sys.modules.pop("obedient_plugin", None)
 
 
 def uses_running_cluster():
