@@ -1,52 +1,63 @@
-"""Where in the image a biased classifier finds its evidence."""
-
-from collections.abc import Callable
+"""Finding the pixels that give a biased classifier's answers away. A shortcut is what needs the least context."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from shortcut_bench.core.task import Split
-from shortcut_bench.nets.pixels import to_float
-from shortcut_bench.training.batches import Sampler
-
-PAIRS, PAIRS_AT_ONCE = 2048, 64
-SEED_LEVEL, GROWTH_LEVEL = 0.6, 0.2
-"""Of the peak. The region starts where the evidence is strongest, and takes in the weaker evidence that touches it."""
-MARGIN = 1 / 16
-"""Of the image's shorter side."""
+COLOUR_STEPS = (64, 16, 4)
+"""Colours are told apart coarsely, for a cue that is noisy, and finely, for one that is faint."""
+SMOOTHING = 1e-3
+SEED_LEVEL, SHARP_LEVEL, SOFT_LEVEL = 0.8, 0.4, 0.2
+"""Of the peak. The region starts where the evidence is strongest, and takes in the weaker evidence near it."""
+REACH = 1 / 16
+"""What counts as near, as a share of the image's shorter side."""
+SOFT_EDGE = 0.35
+"""Evidence just outside the region above this share of that inside: it fades, so follow it further, with a margin."""
 
 
-def pixel_evidence(scores_of: Callable[[Tensor], Tensor], images: Tensor, others: Tensor, along: Tensor) -> Tensor:
-    """(height, width): each pixel's part in turning the answers for `images` into the answers for `others`.
+def pixel_evidence(images: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """How well each pixel's colour alone tells the answers apart. `images` is uint8, in random order."""
+    evidence = np.zeros(images.shape[2:])
+    for row in range(images.shape[2]):
+        for step in COLOUR_STEPS:
+            colours = np.zeros((len(images), images.shape[3]), np.int64)
+            for channel in images[:, :, row].swapaxes(0, 1):
+                colours = colours * 256 + channel // step
+            # Rare colours tell any answers apart by chance; mismatched answers measure by how much.
+            surplus = divergence(colours, answers) - divergence(colours, np.roll(answers, 1))
+            evidence[row] = np.maximum(evidence[row], surplus)
+    return evidence
 
-    These are integrated gradients (Sundararajan et al., 2017), from one point `along` each pair's line.
+
+def divergence(colours: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """For each column, the Jeffreys divergence between its colours under one answer and under the others, averaged.
+
+    It is largest for a colour that occurs under one answer only, as a marker's does.
     """
-    before, after = (scores_of(each).argmax(1, keepdim=True) for each in (images, others))
-    between = torch.lerp(images, others, along.view(-1, 1, 1, 1)).requires_grad_()
-    scores = scores_of(between)
-    (gradient,) = torch.autograd.grad((scores.gather(1, after) - scores.gather(1, before)).sum(), between)
-    return (gradient * (others - images)).sum((0, 1))
+    width = colours.shape[1]
+    cells, cell_of = np.unique(colours * width + np.arange(width), return_inverse=True)
+    cell_of = cell_of.reshape(colours.shape)
+    given = np.unique(answers)
+    total = np.zeros(width)
+    for answer in given if len(given) > 1 else ():
+        sides = (answers == answer, answers != answer)
+        p, q = (np.bincount(cell_of[side].ravel(), minlength=len(cells)) / side.sum() for side in sides)
+        total += np.bincount(cells % width, (p - q) * np.log((p + SMOOTHING) / (q + SMOOTHING)))
+    return total / len(given)
 
 
-def survey(scores_of: Callable[[Tensor], Tensor], train: Split, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Each pixel's evidence, and how much it varies, over random pairs of training images."""
-    device = train.labels.device
-    sampler = Sampler(train.balanced_over(train.labels), torch.device("cpu"))
-    evidence, variation = torch.zeros(2, *train.images.shape[2:], device=device)
-    for _ in range(PAIRS // PAIRS_AT_ONCE):
-        images, others = (to_float(train.images[sampler.draw(PAIRS_AT_ONCE, generator)].to(device)) for _ in range(2))
-        evidence += pixel_evidence(scores_of, images, others, torch.rand(len(images), generator=generator).to(device))
-        variation += (others - images).square().sum((0, 1))
-    return evidence.cpu(), variation.sqrt().cpu()
-
-
-def strongest_region(evidence: Tensor) -> Tensor:
+def strongest_region(evidence: np.ndarray) -> np.ndarray:
     """A boolean mask around the strongest evidence; empty if there is none."""
     from scipy import ndimage
 
-    smooth = ndimage.uniform_filter(evidence.numpy(), size=3, mode="nearest")
-    peak, touching = max(smooth.max(), np.finfo(np.float32).tiny), np.ones((3, 3))
-    region = ndimage.binary_propagation(smooth >= SEED_LEVEL * peak, touching, mask=smooth >= GROWTH_LEVEL * peak)
-    margin = max(1, round(MARGIN * min(region.shape)))
-    return torch.from_numpy(ndimage.binary_dilation(ndimage.binary_fill_holes(region), touching, iterations=margin))
+    if evidence.max() <= 0:
+        return np.zeros(evidence.shape, bool)
+    square, reach = np.ones((3, 3)), max(1, round(REACH * min(evidence.shape)))
+
+    def near_the_peak(level: float) -> np.ndarray:
+        near = ndimage.binary_dilation(evidence >= level * evidence.max(), square, reach)
+        return np.asarray(ndimage.binary_propagation(evidence >= SEED_LEVEL * evidence.max(), square, mask=near))
+
+    region = near_the_peak(SHARP_LEVEL) & (evidence >= SHARP_LEVEL * evidence.max())
+    rim = ndimage.binary_dilation(region, square) & ~region
+    if rim.any() and evidence[rim].mean() > SOFT_EDGE * evidence[region].mean():
+        region = ndimage.binary_dilation(near_the_peak(SOFT_LEVEL), square, reach)
+    return np.asarray(ndimage.binary_fill_holes(region))

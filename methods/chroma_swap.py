@@ -1,7 +1,7 @@
 """Chroma-Swap, this project's own method: give each training image another's shortcut, and train afresh.
 
 1. Train Chroma-VAE with a small z1 and generalised cross-entropy, so that z1 takes the shortcut and little else.
-2. Find the region of the image that the z1 head reads.
+2. Find the region whose pixels, each alone, best give the z1 head's answers away.
 3. Give each image that region from a random image of a random class. If the region is most of the image, as with a
    colour, there would be nothing left: decode the image with the other's z1 instead.
 4. Train a class-balanced classifier on the result, and ask it to agree with itself on the real image.
@@ -20,7 +20,7 @@ from shortcut_bench.core.search import LogUniform, Range
 from shortcut_bench.core.settings import Count, NonNegative, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods._chroma import SupervisedVae, SupervisedVaeMethod
-from shortcut_bench.methods._shortcut_region import strongest_region, survey
+from shortcut_bench.methods._shortcut_region import pixel_evidence, strongest_region
 from shortcut_bench.methods._vae import VAE_STEP_COST, posterior_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import to_uint8
@@ -29,6 +29,7 @@ from shortcut_bench.training.objective import CrossEntropy, Objective
 from shortcut_bench.training.trainer import Trainer
 
 BALANCED = {"class_balanced": True}
+SURVEYED_IMAGES = 4096
 
 
 class SwappedShortcuts(Objective):
@@ -97,13 +98,7 @@ class ChromaSwap(SupervisedVaeMethod):
         first = trainer.stage(
             SupervisedVae, task.train, training=BALANCED, q=self.q, **self.stage_settings(self.z1_dim)
         )
-        evidence, variation = survey(
-            lambda images: first.head(first.vae.encode(images).mean[:, : self.z1_dim]),
-            task.train,
-            trainer.generator("pairs"),
-        )
-        region = strongest_region(evidence)
-        decode = bool(variation[region].sum() > self.decode_above * variation.sum())
+        region, decode = self.locate(first, task.train, trainer)
         second = trainer.stage(
             SwappedShortcuts,
             task.train,
@@ -116,6 +111,19 @@ class ChromaSwap(SupervisedVaeMethod):
         trainer.note("This project's own method, not peer reviewed. It always balances the classes.")
         trainer.show(second.picture(task.train))
         return second.classifier
+
+    def locate(self, first: SupervisedVae, train: Split, trainer: Trainer) -> tuple[Tensor, bool]:
+        """The shortcut's region, and whether that is so much of the image that it must be decoded."""
+        sampler = Sampler(train.balanced_over(train.labels), torch.device("cpu"))
+        drawn = sampler.draw(SURVEYED_IMAGES, trainer.generator("survey"))
+        images, labels = train.images[drawn], train.labels[drawn]
+        # The head's answers follow the shortcut even where the labels do not, which makes its pixels stand out.
+        scores = trainer.predict(lambda batch: first.head(first.vae.encode(batch).mean[:, : self.z1_dim]), images)
+        has_learnt = (scores.argmax(1) == labels).float().mean() > 1.25 / train.n_classes
+        pixels, answers = images.cpu().numpy(), scores.argmax(1) if has_learnt else labels
+        region = strongest_region(pixel_evidence(pixels, answers.cpu().numpy()))
+        variation = pixels[:256].std(0).mean(0)
+        return torch.from_numpy(region), bool(variation[region].sum() > self.decode_above * variation.sum())
 
     def shared_stage(self) -> tuple[Any, float]:
         return ["swap stage 1", self.q, self.stage_settings(self.z1_dim)], VAE_STEP_COST * self.length * self.swap

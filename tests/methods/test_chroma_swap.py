@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from toys import NETS, first_batch, toy_task, toy_trainer
@@ -8,7 +9,7 @@ from toys import NETS, first_batch, toy_task, toy_trainer
 from shortcut_bench import Split, Task
 from shortcut_bench.core.method import METHODS
 from shortcut_bench.methods._chroma import SupervisedVae
-from shortcut_bench.methods._shortcut_region import pixel_evidence, strongest_region
+from shortcut_bench.methods._shortcut_region import divergence, pixel_evidence, strongest_region
 from shortcut_bench.methods.chroma_swap import SwappedShortcuts
 from shortcut_bench.testing import check_method
 
@@ -20,24 +21,28 @@ def objective(train, decode, consistency=0.3):
     return SwappedShortcuts(NETS, train, first.requires_grad_(False), region, decode, consistency)
 
 
-def test_a_linear_classifiers_evidence_is_its_weight_times_the_change():
-    weights = torch.tensor([3.0, 0.0, 1.0, -1.0])
-
-    def scores_of(images):
-        return torch.stack([torch.ones(len(images)), images.flatten(1) @ weights], dim=1)
-
-    others = torch.tensor([1.0, 1.0, 0.5, 0.25]).view(1, 1, 2, 2)
-    evidence = pixel_evidence(scores_of, torch.zeros_like(others), others, torch.tensor([0.3]))
-    assert evidence.flatten().tolist() == [3, 0, 0.5, -0.25]
+def test_evidence_is_the_jeffreys_divergence_of_a_pixels_colours():
+    answers = np.repeat([0, 1], 4)
+    colours = np.array([[0, 0, 0, 1, 0, 1, 1, 1], [0, 1, 0, 1, 0, 1, 0, 1]]).T
+    assert divergence(colours, answers) == pytest.approx([2 * 0.5 * math.log(3), 0], abs=0.01)
 
 
-def test_the_region_leaves_out_weaker_evidence_that_lies_apart():
-    evidence = torch.zeros(16, 16)
-    evidence[11:14, 11:14] = 1
-    evidence[2:5, 2:5] = 0.5
+def test_a_grey_marker_on_half_of_one_class_stands_out_from_a_natural_cue():
+    random = np.random.default_rng(0)
+    answers = random.integers(0, 2, 2000)
+    images = random.normal(128, 30, (2000, 3, 16, 16))
+    images[answers == 1, :, 1:5, 1:9] += 20
+    images[(answers == 1) & (random.random(2000) < 0.5), :, 6:9, 3:7] = 128
+    region = strongest_region(pixel_evidence(images.clip(0, 255).astype(np.uint8), answers))
+    assert region[6:9, 3:7].all() and region.sum() == 12
+
+
+def test_the_region_leaves_out_weaker_evidence_that_lies_apart_and_pads_a_soft_edge():
+    evidence = np.zeros((16, 16))
+    evidence[10:15, 10:15], evidence[11:14, 11:14], evidence[2:5, 2:5] = 0.38, 1, 0.7
     region = strongest_region(evidence)
-    assert region[10:15, 10:15].all() and not region[:9].any() and not region[:, :9].any()
-    assert not strongest_region(torch.zeros(16, 16)).any()
+    assert region[8:, 8:].all() and region.sum() == 64
+    assert not strongest_region(np.zeros((16, 16))).any()
 
 
 def test_a_swap_takes_the_region_from_the_donor_and_keeps_the_rest():
