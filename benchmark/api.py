@@ -62,12 +62,12 @@ def run(
         trials=trials,
         preset=preset,
         overrides=_overrides(settings),
-        plugins=list(map(os.fspath, plugins)),
+        plugins=[os.fspath(file) for file in plugins],
         rerun=rerun,
         split=split,
-        data_root=data_root and Path(data_root),
+        data_root=_optional_path(data_root),
         results=Path(results),
-        cache=cache and Path(cache),
+        cache=_optional_path(cache),
         launcher=launcher,
         device=device,
         wait=True,
@@ -178,7 +178,7 @@ def load_model(
 
     Results never make us run code, so a plugin's method needs its file named in `plugins`.
     """
-    load_plugins(list(map(os.fspath, plugins)))
+    load_plugins([os.fspath(file) for file in plugins])
     if Path(path).suffix == MODEL:
         return Model(Path(path))
     store = Store(Path(path))
@@ -205,11 +205,15 @@ def _prepared(
     cache: Where | None,
 ) -> PreparedData:
     loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings))
-    load_plugins([*loaded.plugins, *map(os.fspath, plugins)])
-    folders = Folders.of(RunOptions(data_root=data_root and Path(data_root), cache=cache and Path(cache)))
+    load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
+    folders = Folders.of(RunOptions(data_root=_optional_path(data_root), cache=_optional_path(cache)))
     data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
     locate(data, shortcut, folders.data_root)
     return prepare(data, shortcut, folders.data_root, folders.cache)
+
+
+def _optional_path(where: Where | None) -> Path | None:
+    return Path(where) if where else None
 
 
 def _device_of(module: nn.Module) -> torch.device:

@@ -29,7 +29,7 @@ def predictor_pictures(predictor: nn.Module, data: PreparedData, device: torch.d
     if draw is None:
         return []
     examples, info = data.splits[VALIDATION], data.info
-    chosen = {}
+    chosen: dict[str, int] = {}
     for label, shortcut in np.argwhere(info.counts[TRAIN]):
         members = np.flatnonzero((examples.labels == label) & (examples.shortcuts == shortcut))
         if len(members) and len(chosen) < _MAX_PICTURE_ROWS:

@@ -83,7 +83,7 @@ def users_line(error: BaseException) -> traceback.FrameSummary | None:
 def _library_folders() -> list[Path]:
     ours = [Path(__file__).parents[1], *(Path(__file__).parents[2] / name for name in ("methods", "datasets"))]
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in (*ours, *installed)]
+    return [folder.resolve() for folder in (*ours, *map(Path, installed))]
 
 
 def _imports(path: Path, plugin_folder: Path) -> Iterator[Path]:

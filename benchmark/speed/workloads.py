@@ -32,7 +32,7 @@ class Workload:
         return _made_up_split(self.nets.image_shape[1], device)
 
     def build(self, split: Split) -> Objective:
-        return self.objective(self.nets, split, **self.settings)  # type: ignore[call-arg]
+        return self.objective(self.nets, split, **self.settings)
 
 
 def workloads(preset: str, device: torch.device) -> list[Workload]:

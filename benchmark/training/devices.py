@@ -47,7 +47,7 @@ def place(network: Network, device: torch.device) -> Network:
     network.to(device)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
     return network
 
 

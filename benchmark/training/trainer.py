@@ -96,7 +96,7 @@ class Trainer:
         folder = StageFolder(self.cache / "stages" / f"{objective.__name__}-{key}", self.stale_before)
 
         with file_lock(folder.folder / "lock", self.baton), self._own_randomness(seed_from(recipe, "weights")):
-            module = place(objective(self.nets, split, **settings), self.device)  # type: ignore[call-arg]
+            module = place(objective(self.nets, split, **settings), self.device)
             saved = folder.furthest(steps, self.device.type)
             if saved:
                 load_state(module, saved.weights)
