@@ -8,6 +8,7 @@ from torch import nn
 from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods._groups import equal_subsample, note_empty_groups
 from shortcut_bench.training.objective import CrossEntropy
@@ -20,9 +21,16 @@ class SubsampleGroups(Method):
     needs = (Need.TRAINING_GROUPS,)
     rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "training.weight_decay": LogUniform(1e-5, 1e-2)}
+    search_space: ClassVar[dict[str, Range]] = {
+        **LEARNING_RATES,
+        "training.weight_decay": LogUniform(1e-5, 1e-2),
+        "length": LogUniform(0.1, 1),
+    }
+
+    length: Positive = 1.0
+    """As a multiple of a plain classifier's length. The cut data is small, so it overfits sooner."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         note_empty_groups(task.train, trainer)
         kept = equal_subsample(task.train.groups, trainer.generator("subsample"))
-        return trainer.stage(CrossEntropy, task.train.sampled_by(kept)).classifier
+        return trainer.stage(CrossEntropy, task.train.sampled_by(kept), length=self.length).classifier

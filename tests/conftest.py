@@ -4,6 +4,8 @@ import pytest
 
 # No test may reach for a data set's real download address.
 os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"
+# Nor submit to a cluster that it was not given.
+os.environ["SHORTCUT_BENCH_LAUNCHER"] = "local"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
