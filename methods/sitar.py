@@ -1,7 +1,7 @@
 """SITAR (Pal et al., 2025): shake the dimensions of a beta-VAE's code that correlate with the label."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,19 +34,29 @@ def label_correlation(means: Tensor, labels: Tensor, n_classes: int) -> Tensor:
 
 class ShakenVae(PlainVae):
     def __init__(
-        self, nets: Networks, train: Split, latent_dim: int, beta: float, alpha: float, consistency: float
+        self,
+        nets: Networks,
+        train: Split,
+        latent_dim: int,
+        beta: float,
+        alpha: float,
+        consistency: float,
+        head_weight: float,
+        head_input: str,
     ) -> None:
         super().__init__(nets, train, latent_dim, beta)
         self.head = nets.head(latent_dim)
         self.alpha, self.consistency, self.n_classes = alpha, consistency, train.n_classes
+        self.head_weight, self.head_input = head_weight, head_input
 
     def loss(self, batch: Batch) -> Tensor:
         posterior, z = self.encode(batch)
         v = label_correlation(posterior.mean.detach(), batch.labels, self.n_classes)
-        clean, shaken = self.head(z), self.head(z + self.alpha * v * batch.noise_like(z))
+        code = z if self.head_input == "sample" else posterior.mean
+        clean, shaken = self.head(code), self.head(code + self.alpha * v * batch.noise_like(z))
         disagreement = (clean - shaken).square().sum(1).mean()
         vae = self.vae.loss(batch.images, posterior, z, self.beta).mean()
-        return vae + F.cross_entropy(shaken, batch.labels) + self.consistency * disagreement
+        return vae + self.head_weight * (F.cross_entropy(shaken, batch.labels) + self.consistency * disagreement)
 
 
 @register("sitar", label="SITAR")
@@ -61,6 +71,10 @@ class Sitar(VaeMethod):
     """The size of the noise."""
     consistency: NonNegative = 10.0
     """The weight of the squared distance between the scores with and without the noise."""
+    head_weight: Positive = 1.0
+    """The weight of both of the head's losses, against a squared error that is summed over pixels."""
+    head_input: Literal["sample", "mean"] = "sample"
+    """What the head reads in training."""
 
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         joint = trainer.stage(ShakenVae, task.train, **vars(self))

@@ -24,7 +24,13 @@ def as_tensor(images: np.ndarray) -> Tensor:
 def to_float(images: Tensor) -> Tensor:
     if images.dtype != torch.uint8:
         return images
-    return images.to(torch.float32, memory_format=torch.channels_last).div_(255)
+    if images.device.type != "cpu":
+        return images.to(torch.float32, memory_format=torch.channels_last).div_(255)
+    # A CPU changes the layout almost three times as fast a channel at a time.
+    floats = torch.empty(images.shape, dtype=torch.float32, memory_format=torch.channels_last)
+    for channel in range(images.shape[1]):
+        floats[:, channel].copy_(images[:, channel])
+    return floats.div_(255)
 
 
 def to_uint8(images: Tensor) -> np.ndarray:

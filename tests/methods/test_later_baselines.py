@@ -143,7 +143,7 @@ def test_sitar_uses_the_absolute_class_weighted_correlation():
 
 def test_sitar_adds_the_disagreement_that_its_noise_causes():
     train = toy_task().train
-    objective = ShakenVae(NETS, train, latent_dim=2, beta=2, alpha=3, consistency=0)
+    objective = ShakenVae(NETS, train, latent_dim=2, beta=2, alpha=3, consistency=0, head_weight=1, head_input="sample")
     objective.head = torch.nn.Identity()
     without = objective.loss(first_batch(train))
     objective.consistency = 10
