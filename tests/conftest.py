@@ -9,6 +9,11 @@ os.environ["SHORTCUT_BENCH_LAUNCHER"] = "local"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(items):
+    """SLURM's tests mostly wait, so they start first and the others run meanwhile."""
+    items.sort(key=lambda item: item.get_closest_marker("slurm") is None)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch
