@@ -28,7 +28,7 @@ def choose_device(requested: str | None) -> str:
         except (RuntimeError, AssertionError, ImportError) as error:
             raise InputError(
                 f"--device {requested}: torch {torch.__version__} finds no working {kind.upper()} device "
-                f"({str(error).splitlines()[0][:120].rstrip('.')}).\n"
+                f"({str(error).splitlines()[0].partition('. ')[0].rstrip('.')}).\n"
                 "Check the driver and that torch was built for it, or use --device cpu."
             ) from None
     return requested
