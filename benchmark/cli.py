@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from shortcut_bench.core.errors import InputError, NewerFormat, unknown_name
+from shortcut_bench.core.files import is_disk_full
 
 COMMANDS = {
     "run": "train a suite's methods and write its table (the default command)",
@@ -30,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nInterrupted. The same command goes on where this one stopped.", file=sys.stderr)
         return 130
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             cure = "Free some space, or move --cache or --results. The same command then goes on where it stopped."
             return _fail(f"there is no room to write {error.filename or 'a file'}.\n{cure}", 1)
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):

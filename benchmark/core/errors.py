@@ -24,6 +24,11 @@ class NewerFormat(Exception):
     """A file was written by a later release. It is not damaged, and must be left as it is."""
 
 
+def check_count(flag: str, number: int | None) -> None:
+    if number is not None and number < 1:
+        raise InputError(f"{flag} cannot be {number}.\nGive a whole number that is at least 1.")
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:
     """An error for a misspelt name that offers the nearest ones."""
     by_folded = {option.casefold(): option for option in known}

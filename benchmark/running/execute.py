@@ -1,6 +1,5 @@
 """Taking planned runs to their records. torch is imported only once there is something to train."""
 
-import errno
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.data import PreparedData
 from shortcut_bench.core.errors import DamagedFile, InputError, NotApplicable, RunError
-from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.files import is_disk_full, write_atomically
 from shortcut_bench.records.plan import PlannedRun
 from shortcut_bench.records.record import Record
 from shortcut_bench.records.store import Store
@@ -45,8 +44,6 @@ class Context:
     """Stages that were started before this Unix time are trained again."""
     progress: Callable[[ProgressEvent], None] | None = None
     on_record: Callable[[Record], None] | None = None
-    fatal: tuple[type[BaseException], ...] = ()
-    """Errors that stop the job, and are no failure of a run."""
 
 
 def execute_runs(runs: list[PlannedRun], data: PreparedData, context: Context) -> list[Record]:
@@ -114,14 +111,12 @@ def _attempt(run: PlannedRun, tasks: "Tasks", context: Context, baton: "Baton | 
     store, fingerprint = context.store, tasks.data.info.fingerprint
     try:
         outcome = fit_and_evaluate(run, tasks, context, baton)
-    except context.fatal:
-        raise
     except NotApplicable as reason:
         return store.write_record(
             new_record(context.suite, fingerprint, run, status="not_applicable", reason=str(reason))
         )
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             raise
         if context.device.startswith("cuda") and any(
             mark in str(error) for mark in ("CUDA error", "CUBLAS_", "CUDNN_")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.errors import InputError, check_count, unknown_name
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.records.plan import Plan
 from shortcut_bench.records.store import Store
@@ -51,9 +51,9 @@ def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
         raise unknown_name("split", options.split, SPLITS)
     if options.device is not None and options.device not in DEVICES:
         raise unknown_name("device", options.device, DEVICES)
-    for name, number in (("seeds", options.seeds), ("trials", options.trials)):
-        if number is not None and number < 1:
-            raise InputError(f"--{name} cannot be {number}.\nGive a whole number that is at least 1.")
+    # The planner checks these too, but only after the import of torch.
+    check_count("--seeds", options.seeds)
+    check_count("--trials", options.trials)
     launcher = choose_launcher(options.launcher)
     if launcher == "slurm" and options.device == "mps":
         raise InputError("SLURM jobs cannot use --device mps.\nChoose cuda or cpu, or add --launcher local.")

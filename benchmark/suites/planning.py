@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.errors import InputError, check_count
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.datasets import preparation
 from shortcut_bench.records.plan import Plan, Variant
@@ -37,9 +37,8 @@ class Request:
 
 
 def make_plan(request: Request) -> Plan:
-    for flag, number in (("--seeds", request.seeds), ("--trials", request.trials)):
-        if number is not None and number < 1:
-            raise InputError(f"{flag} cannot be {number}.\nGive a whole number of at least 1.")
+    check_count("--seeds", request.seeds)
+    check_count("--trials", request.trials)
     suite, data_folder = load_suite(request.suite, request.preset, request.overrides)
     plugins = list(dict.fromkeys([*suite.plugins, *(str(Path(file).resolve()) for file in request.plugins)]))
     load_plugins(plugins)
