@@ -4,18 +4,20 @@ The public interface is the command line, the names below and `shortcut_bench.te
 reading results never imports torch.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from shortcut_bench.api import Model, evaluate, load_model, load_splits, run
     from shortcut_bench.core.errors import InputError, NotApplicable
-    from shortcut_bench.core.method import Method, register
     from shortcut_bench.core.needs import Need
     from shortcut_bench.core.search import Choice, LogUniform, Uniform
     from shortcut_bench.core.task import Split, Task
     from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
+    from shortcut_bench.methods.shared.method import Method, register
     from shortcut_bench.nets.encoders import register_encoder
     from shortcut_bench.nets.networks import Networks
     from shortcut_bench.reporting.frame import load_results
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api": "Model evaluate load_model load_splits run",
     "core.errors": "InputError NotApplicable",
-    "core.method": "Method register",
+    "methods.shared.method": "Method register",
     "core.needs": "Need",
     "core.search": "Choice LogUniform Uniform",
     "core.task": "Split Task",
@@ -46,6 +48,10 @@ __all__ = [
     "evaluate", "load_model", "load_results", "load_splits", "register", "register_encoder", "register_shortcut",
     "register_source", "run",
 ]  # fmt: skip
+
+# Users start a method from a copy of a built-in one's file, and such copies import `Method` from here.
+_alias = sys.modules[f"{__name__}.core.method"] = ModuleType(f"{__name__}.core.method")
+vars(_alias)["__getattr__"] = lambda name: getattr(import_module(f"{__name__}.methods.shared.method"), name)
 
 
 def __getattr__(name: str) -> Any:

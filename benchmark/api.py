@@ -14,24 +14,23 @@ from torch.utils.data import Dataset
 
 from shortcut_bench.core.data import TEST_PREFIX, Examples, PreparedData
 from shortcut_bench.core.errors import InputError, RunError, unknown_name
-from shortcut_bench.datasets.images import read_images
+from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
+from shortcut_bench.datasets.reading.images import read_images
+from shortcut_bench.execution.evaluation import predict_split
+from shortcut_bench.execution.model_files import read_model
 from shortcut_bench.nets.pixels import map_images
+from shortcut_bench.plugins.loading import load_plugins
 from shortcut_bench.records.store import MODEL, Store
-from shortcut_bench.reporting import metrics
-from shortcut_bench.reporting.archive import Archive
 from shortcut_bench.reporting.frame import load_results
-from shortcut_bench.reporting.results import gather
-from shortcut_bench.reporting.sweeps import pick_sweep
-from shortcut_bench.running.evaluation import predict_split
-from shortcut_bench.running.models import read_model
-from shortcut_bench.running.options import Folders, RunOptions
-from shortcut_bench.running.plugins import load_plugins
-from shortcut_bench.running.sweep import run_sweep
+from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.reporting.results.findings import gather
+from shortcut_bench.reporting.results.sweeps import pick_sweep
+from shortcut_bench.reporting.statistics import metrics
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.names import DEFAULT_SUITE
-
-Where = str | os.PathLike[str]
+from shortcut_bench.sweep.options import RunOptions
+from shortcut_bench.sweep.running import run_sweep
 
 
 def run(
@@ -65,9 +64,9 @@ def run(
         plugins=[os.fspath(file) for file in plugins],
         rerun=rerun,
         split=split,
-        data_root=_optional_path(data_root),
-        results=Path(results),
-        cache=_optional_path(cache),
+        data_root=data_root,
+        results=results,
+        cache=cache,
         launcher=launcher,
         device=device,
         wait=True,
@@ -206,14 +205,10 @@ def _prepared(
 ) -> PreparedData:
     loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings))
     load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
-    folders = Folders.of(RunOptions(data_root=_optional_path(data_root), cache=_optional_path(cache)))
+    folders = Folders.of(data_root, cache=cache)
     data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
     locate(data, shortcut, folders.data_root)
     return prepare(data, shortcut, folders.data_root, folders.cache)
-
-
-def _optional_path(where: Where | None) -> Path | None:
-    return Path(where) if where else None
 
 
 def _device_of(module: nn.Module) -> torch.device:

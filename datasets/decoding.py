@@ -1,7 +1,6 @@
 """Decoding a source's images, once and in parallel, into one uint8 array in the cache."""
 
 import hashlib
-import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,11 +11,19 @@ from typing import Any
 import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
+from shortcut_bench.cache.arrays import Writer, cached
 from shortcut_bench.core.console import console, say
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.datasets.cache import Writer, cached
-from shortcut_bench.datasets.images import Unreadable, fit_pixels, name_of, read_image, shape_of, unreadable_images
+from shortcut_bench.core.machine import usable_cores
+from shortcut_bench.datasets.reading.images import (
+    Unreadable,
+    fit_pixels,
+    name_of,
+    read_image,
+    shape_of,
+    unreadable_images,
+)
 from shortcut_bench.datasets.stamps import images_stamp
 
 VERSION = 1
@@ -59,8 +66,7 @@ def decoded(images: Images, preprocessing: Mapping[str, Any], cache: Path) -> Pa
 
 def _in_parallel(images: Images, preprocessing: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, list[str]]]:
     """Threads, since Pillow lets go of the interpreter while it works, and a user's script needs no main guard."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, _MOST_THREADS)
+    threads = min(usable_cores(), _MOST_THREADS)
     step = max(1, min(64, _CHUNK_BYTES // prod(shape_of(preprocessing))))
     pending: deque[Future[tuple[np.ndarray, list[str]]]] = deque()
     starts = range(0, len(images), step)

@@ -9,27 +9,29 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from shortcut_bench.cache.arrays import Writer, cached, verified
 from shortcut_bench.core.data import DataInfo, Examples, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.settings import as_table, parse
 from shortcut_bench.datasets import decoding
-from shortcut_bench.datasets.cache import Writer, cached
-from shortcut_bench.datasets.images import shape_of
-from shortcut_bench.datasets.layout import Layout, drawn_layout
 from shortcut_bench.datasets.mistakes import at_the_users_line
-from shortcut_bench.datasets.mixtures import Mixture
-from shortcut_bench.datasets.pool import TRAINING, Pool, check, make_pool
+from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.rendering import drawn, render, summarise
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
 from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, register_source
+from shortcut_bench.datasets.splits.image_list import TRAINING, Pool, check, make_pool
+from shortcut_bench.datasets.splits.natural_groups import Mixture
+from shortcut_bench.datasets.splits.split_plan import Layout, drawn_layout
 from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
 
 __all__ = [
     "SHORTCUTS",
     "SOURCES",
+    "data_key",
     "estimate_bytes",
     "locate",
+    "open_prepared",
     "path_free",
     "prepare",
     "register_shortcut",
@@ -71,19 +73,29 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
     with at_the_users_line(source, kind):
         source.fetch(data_root)
         kind.fetch(data_root)
-        stamp, found = _survey(source, kind, data_root)
+        stamp, found = _stamp_of(source, kind, data_root)
         if found is not None or not source.loads_pixels:
             _layout(make_pool(source, found or source.load(data_root)), kind)
     return stamp
 
 
-def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> PreparedData:
+def data_key(data: Table, shortcut: Table, stamp: str) -> str:
+    return digest([path_free(data), shortcut, stamp])
+
+
+def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_key: str = "") -> PreparedData:
+    """This looks at every one of the source's files. With `planned_key`, it refuses files that have changed since."""
     source, kind = _source(data), _kind(shortcut)
     data_root = data_root.absolute()
     with at_the_users_line(source, kind):
-        stamp, listed = _survey(source, kind, data_root)
-    home = cache / "data"
-    folder = home / f"prepared-{digest([path_free(data), shortcut, stamp])}"
+        stamp, listed = _stamp_of(source, kind, data_root)
+    key = data_key(data, shortcut, stamp)
+    if planned_key not in ("", key):
+        raise InputError(
+            "the data's files, or the plugin that reads them, changed after this sweep was planned.\n"
+            "Run the same command again."
+        )
+    home, folder = cache / "data", _folder(cache, key)
 
     def build(writer: Writer) -> Any:
         found = listed or source.load(data_root)
@@ -95,8 +107,23 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path) -> Prepa
         return msgspec.to_builtins(summarise(writer, pool, layout, shape, found.listed))
 
     with at_the_users_line(source, kind):
-        info = msgspec.convert(cached(folder, build), DataInfo)
+        return _open(folder, msgspec.convert(cached(folder, build), DataInfo))
 
+
+def open_prepared(cache: Path, key: str) -> PreparedData | None:
+    """The data, if the cache holds it whole. This touches none of the source's files, and so spares a shared disk."""
+    folder = _folder(cache, key)
+    try:
+        return _open(folder, msgspec.convert(verified(folder), DataInfo))
+    except (OSError, ValueError):
+        return None
+
+
+def _folder(cache: Path, key: str) -> Path:
+    return cache / "data" / f"prepared-{key}"
+
+
+def _open(folder: Path, info: DataInfo) -> PreparedData:
     def examples(split: str) -> Examples:
         # Read-only: the system would refuse a copy-on-write map that is larger than memory.
         arrays = {
@@ -138,7 +165,7 @@ def _kind(shortcut: Mapping[str, Any]) -> ShortcutKind:
     return parse(SHORTCUTS.get(name), {key: shortcut[key] for key in shortcut if key != "kind"}, "shortcut")
 
 
-def _survey(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str, LabelledImages | None]:
+def _stamp_of(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str, LabelledImages | None]:
     """The stamp, and the source's list if it had to be read for that."""
     files, found = source.files(data_root), None
     if files is None:

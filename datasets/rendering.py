@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from shortcut_bench.cache.arrays import Writer, read_rows
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, TEST_PREFIX, TRAIN, DataInfo
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.datasets.cache import Writer, read_rows
-from shortcut_bench.datasets.images import shape_of
-from shortcut_bench.datasets.layout import Layout
-from shortcut_bench.datasets.pool import Pool
+from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.shortcut import Scene, Shortcut, ShortcutKind
+from shortcut_bench.datasets.splits.image_list import Pool
+from shortcut_bench.datasets.splits.split_plan import Layout
 
 TINY_GROUP = 20
 """With fewer test images than this, a group's accuracy is uncertain by over 20 points either way."""

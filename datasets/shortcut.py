@@ -75,10 +75,7 @@ def agreement_rates(pairs: Sequence[int], values: int, probability: float, distr
 
 SHORTCUTS: Registry[type[ShortcutKind]] = Registry(
     "shortcut kind",
-    {
-        **{name: f"shortcut_bench.datasets.{name}" for name in ("patch", "color", "domino", "natural")},
-        "none": "shortcut_bench.datasets.unchanged",
-    },
+    {name: f"shortcut_bench.datasets.shortcuts.{name}" for name in ("patch", "color", "domino", "natural", "none")},
 )
 
 S = TypeVar("S", bound=type[ShortcutKind])

@@ -95,7 +95,7 @@ class Source:
 SOURCES: Registry[type[Source]] = Registry(
     "data source",
     {
-        name: f"shortcut_bench.datasets.{name}"
+        name: f"shortcut_bench.datasets.sources.{name}"
         for name in ("digits", "celeba", "mnist", "fashion_mnist", "chest_xray", "waterbirds", "table", "folders")
     },
 )

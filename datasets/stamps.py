@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 from shortcut_bench.core.hashing import array_digest, digest
-from shortcut_bench.datasets.images import Zipped
 from shortcut_bench.datasets.mistakes import users_classes
-from shortcut_bench.datasets.pool import numbered
+from shortcut_bench.datasets.reading.images import Zipped
 from shortcut_bench.datasets.source import LabelledImages
+from shortcut_bench.datasets.splits.image_list import numbered
 
 
 def images_stamp(images: Sequence[Any] | np.ndarray) -> str:

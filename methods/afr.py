@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range, Uniform
 from shortcut_bench.core.settings import NonNegative, Share
 from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.training.batches import Batch

@@ -14,14 +14,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.method import register
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.core.search import LogUniform, Range
 from shortcut_bench.core.settings import Count, NonNegative, Probability
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods._chroma import SupervisedVae, SupervisedVaeMethod
-from shortcut_bench.methods._shortcut_region import pixel_evidence, strongest_region
-from shortcut_bench.methods._vae import VAE_STEP_COST, posterior_of
+from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
+from shortcut_bench.methods.shared.method import register
+from shortcut_bench.methods.shared.shortcut_region import pixel_evidence, strongest_region
+from shortcut_bench.methods.shared.vae import VAE_STEP_COST, posterior_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import to_uint8
 from shortcut_bench.training.batches import Batch, Sampler

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from shortcut_bench.core.method import register
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods._chroma import ChromaMethod
-from shortcut_bench.methods._vae import LatentHead
+from shortcut_bench.methods.shared.chroma import ChromaMethod
+from shortcut_bench.methods.shared.method import register
+from shortcut_bench.methods.shared.vae import LatentHead
 from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer

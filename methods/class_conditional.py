@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_bench.core.errors import NotApplicable
-from shortcut_bench.core.method import register
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods._vae import PlainVae, VaeMethod
+from shortcut_bench.methods.shared.method import register
+from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Vae
 from shortcut_bench.training.trainer import Trainer

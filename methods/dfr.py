@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_bench.core.errors import NotApplicable
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.settings import Count, Positive
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods._groups import equal_subsample, note_empty_groups
+from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from shortcut_bench.core.method import register
 from shortcut_bench.core.needs import Need
 from shortcut_bench.methods.naive_class import NaiveClass
+from shortcut_bench.methods.shared.method import register
 
 
 @register("invariant", label="Invariant")

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Task
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
 

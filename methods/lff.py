@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.search import LEARNING_RATES, Range, Uniform
 from shortcut_bench.core.settings import Probability, Share
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods._losses import generalised_cross_entropy
+from shortcut_bench.methods.shared.losses import generalised_cross_entropy
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective

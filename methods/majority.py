@@ -6,9 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.search import Range
 from shortcut_bench.core.task import Task
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.task import Task
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from shortcut_bench.core.method import register
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods._vae import FrozenCodeMethod, PlainVae
+from shortcut_bench.methods.shared.method import register
+from shortcut_bench.methods.shared.vae import FrozenCodeMethod, PlainVae
 from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from torch import nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods._groups import note_empty_groups
+from shortcut_bench.methods.shared.groups import note_empty_groups
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
 

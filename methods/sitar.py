@@ -6,12 +6,12 @@ from typing import ClassVar, Literal
 import torch.nn.functional as F
 from torch import Tensor
 
-from shortcut_bench.core.method import register
 from shortcut_bench.core.search import LogUniform, Range
 from shortcut_bench.core.settings import Count, NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods._losses import membership
-from shortcut_bench.methods._vae import PlainVae, VaeMethod
+from shortcut_bench.methods.shared.losses import membership
+from shortcut_bench.methods.shared.method import register
+from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
 from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from msgspec import Meta
 from torch import Tensor, nn
 
-from shortcut_bench.core.method import Method, register
 from shortcut_bench.core.needs import INFERRED_GROUPS
 from shortcut_bench.core.search import Range
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods._groups import note_empty_groups
-from shortcut_bench.methods._losses import membership
 from shortcut_bench.methods.group_dro import GroupDro, WorstGroupLoss
+from shortcut_bench.methods.shared.groups import note_empty_groups
+from shortcut_bench.methods.shared.losses import membership
+from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective

@@ -13,8 +13,8 @@ from pathlib import Path
 from shortcut_bench.records.store import Store
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
-from reporting.made_up_records import ROBUST, Model, write_sweep  # noqa: E402
+sys.path.insert(0, str(ROOT / "tests" / "support"))
+from made_up_records import ROBUST, Model, write_sweep  # noqa: E402
 
 CASES = [(9, 1, 5), (9, 1, 50), (9, 10, 5), (90, 1, 5)]
 """Methods, candidates of each, seeds."""

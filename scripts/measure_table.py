@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.records.record import Record
-from shortcut_bench.running.local import usable_cores
 
 
 def megabytes(pid: int) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.build import build_report
-from shortcut_bench.reporting.sweeps import find_plan
+from shortcut_bench.reporting.results.sweeps import find_plan
 
 
 def publish(source: Path, target: Path) -> None:

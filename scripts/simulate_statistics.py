@@ -15,10 +15,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from shortcut_bench.records.record import Predictions
-from shortcut_bench.reporting.comparisons import compare
-from shortcut_bench.reporting.estimates import measure
-from shortcut_bench.reporting.metrics import METRICS
-from shortcut_bench.reporting.sampling import Sample
+from shortcut_bench.reporting.statistics.comparisons import compare
+from shortcut_bench.reporting.statistics.estimates import measure
+from shortcut_bench.reporting.statistics.metrics import METRICS
+from shortcut_bench.reporting.statistics.sampling import Sample
 
 
 @dataclass(frozen=True)

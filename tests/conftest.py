@@ -8,6 +8,8 @@ os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"
 os.environ["SHORTCUT_BENCH_LAUNCHER"] = "local"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+pytest_plugins = ["sweep_fixtures"]
+
 
 def pytest_collection_modifyitems(items):
     """SLURM's tests mostly wait, so they start first and the others run meanwhile."""
@@ -32,16 +34,16 @@ def own_registries(monkeypatch):
     """Whatever a test registers or imports as a plugin is gone afterwards."""
     import sys
 
-    from shortcut_bench.core.method import METHODS
+    from shortcut_bench.core import code_versions
     from shortcut_bench.datasets.preparation import SHORTCUTS, SOURCES
+    from shortcut_bench.methods.shared.method import METHODS
     from shortcut_bench.nets.encoders import ENCODERS
-    from shortcut_bench.running import user_code
 
     for registry in (METHODS, ENCODERS, SOURCES, SHORTCUTS):
         entries = {name: registry.get(name) for name in registry.built_in}
         monkeypatch.setattr(registry, "_entries", entries)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(user_code, "_as_loaded", {})
+    monkeypatch.setattr(code_versions, "_as_loaded", {})
     before, folders = set(sys.modules), set(sys.path)
     yield
     plugin_folders = tuple(set(sys.path) - folders)

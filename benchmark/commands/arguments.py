@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 from typing import TYPE_CHECKING, Any
 
-from shortcut_bench.running.options import absolute
+from shortcut_bench.core.folders import absolute
 from shortcut_bench.suites.names import DEFAULT_SUITE, suite_name
 
 if TYPE_CHECKING:

@@ -14,12 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
+    from shortcut_bench.cache.live_processes import processes_in
     from shortcut_bench.core.console import say
-    from shortcut_bench.reporting.sweeps import find_plan
-    from shortcut_bench.running.backlog import counted
-    from shortcut_bench.running.cancelling import cancel_sweep
-    from shortcut_bench.running.ledger import Ledger
-    from shortcut_bench.running.presence import processes_in
+    from shortcut_bench.core.phrases import counted
+    from shortcut_bench.launchers.slurm.cancelling import cancel_sweep
+    from shortcut_bench.launchers.slurm.submitted import SubmittedJobs
+    from shortcut_bench.reporting.results.sweeps import find_plan
 
     store = store_of(arguments)
     plan = find_plan(store, arguments.sweep)
@@ -30,6 +30,6 @@ def main(arguments: Namespace) -> int:
         print(f"Sweep {plan.sweep_id} has no job in the queue.")
     if others:
         say(f"Other sweeps of this suite still have jobs: {', '.join(sorted(others))}. Use --sweep ID or --all.")
-    for process in processes_in(Ledger(store).folder):
+    for process in processes_in(SubmittedJobs(store).folder):
         say(f"Process {process.pid} is training this suite without SLURM. Ctrl-C in its terminal stops it.")
     return 0

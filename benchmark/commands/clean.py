@@ -15,14 +15,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     from rich.filesize import decimal
 
-    from shortcut_bench.running.cleaning import cached_entries, clean, size_of
-    from shortcut_bench.running.options import Folders, RunOptions
+    from shortcut_bench.cache.cleaning import cached_entries, clean, size_of
+    from shortcut_bench.core.folders import Folders
+    from shortcut_bench.launchers.slurm.commands import read_queue
 
-    cache = Folders.of(RunOptions(results=arguments.results, cache=arguments.cache)).cache
+    cache = Folders.of(results=arguments.results, cache=arguments.cache).cache
     if not (entries := cached_entries(cache)):
         print(f"There is nothing to free in {cache}.")
     elif arguments.dry_run:
         print(f"Cleaning would free {decimal(size_of(entries))} in {cache}.")
     else:
-        print(f"Freed {decimal(clean(cache))} in {cache}, for all suites. Finished runs and tables are kept.")
+        print(
+            f"Freed {decimal(clean(cache, read_queue))} in {cache}, for all suites. Finished runs and tables are kept."
+        )
     return 0

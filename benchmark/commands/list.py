@@ -11,9 +11,9 @@ def main(arguments: Namespace) -> int:
     from rich.console import Console
     from rich.table import Table
 
-    from shortcut_bench.core.method import METHODS
     from shortcut_bench.core.settings import field_types
-    from shortcut_bench.running.plugins import load_plugins
+    from shortcut_bench.methods.shared.method import METHODS
+    from shortcut_bench.plugins.loading import load_plugins
     from shortcut_bench.suites.loading import load_suite
     from shortcut_bench.suites.names import built_in_suites
 

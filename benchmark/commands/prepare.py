@@ -12,12 +12,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     from rich.console import Console
 
+    from shortcut_bench.cache.users import using_cache
     from shortcut_bench.core.console import say
     from shortcut_bench.datasets.overview import describe
-    from shortcut_bench.running.cache_use import using_cache
-    from shortcut_bench.running.launch import plan_launch
-    from shortcut_bench.running.options import RunOptions
-    from shortcut_bench.running.preparing import prepare_variant
+    from shortcut_bench.execution.preparing import prepare_variant
+    from shortcut_bench.sweep.launching import plan_launch
+    from shortcut_bench.sweep.options import RunOptions
 
     # The launcher and the device only choose the preset, as they will for `run`.
     launch = plan_launch(RunOptions(**as_fields(arguments)), check_device=False)

@@ -9,8 +9,8 @@ from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.suites.names import DEFAULT_SUITE, read_toml, suite_name
 
 if TYPE_CHECKING:
-    from shortcut_bench.reporting.archive import Archive
-    from shortcut_bench.reporting.table import Style
+    from shortcut_bench.reporting.results.archive import Archive
+    from shortcut_bench.reporting.tables.table import Style
 
 _STYLE_OPTIONS = ("metric", "methods", "spread", "decimals", "caption", "label", "bare", "quoted")
 
@@ -56,7 +56,7 @@ def main(arguments: argparse.Namespace) -> int:
 def _one_suite(arguments: argparse.Namespace, suite: str, results: list[Path]) -> None:
     from shortcut_bench.core.console import say
     from shortcut_bench.reporting.build import write_report
-    from shortcut_bench.reporting.sweeps import describe, pick_sweep
+    from shortcut_bench.reporting.results.sweeps import describe, pick_sweep
 
     style, archive = _style(arguments), _archive(suite, results)
     sweep = pick_sweep(archive, arguments.sweep)
@@ -69,13 +69,13 @@ def _one_suite(arguments: argparse.Namespace, suite: str, results: list[Path]) -
 
 def _across(arguments: argparse.Namespace, suites: list[str], results: list[Path]) -> None:
     from shortcut_bench.core.console import say, warn
-    from shortcut_bench.reporting import terminal
-    from shortcut_bench.reporting.across_suites import suites_table
-    from shortcut_bench.reporting.latex import to_latex
-    from shortcut_bench.reporting.markdown import to_markdown
+    from shortcut_bench.reporting.formats import terminal
+    from shortcut_bench.reporting.formats.latex import to_latex
+    from shortcut_bench.reporting.formats.markdown import to_markdown
     from shortcut_bench.reporting.outputs import write_if_changed
-    from shortcut_bench.reporting.results import gather
-    from shortcut_bench.reporting.sweeps import pick_sweep
+    from shortcut_bench.reporting.results.findings import gather
+    from shortcut_bench.reporting.results.sweeps import pick_sweep
+    from shortcut_bench.reporting.tables.across_suites import suites_table
 
     _refuse(arguments, ("sweep", "split", "quoted"), "several suites", "Name one suite, or pin sweeps with --spec.")
     style, archives = _style(arguments), [_archive(suite, results) for suite in suites]
@@ -107,13 +107,13 @@ def _refuse(arguments: argparse.Namespace, options: tuple[str, ...], other: str,
 
 def _archive(suite: str, results: list[Path]) -> "Archive":
     from shortcut_bench.records.store import Store
-    from shortcut_bench.reporting.archive import Archive
+    from shortcut_bench.reporting.results.archive import Archive
 
     return Archive([Store(folder / suite) for folder in dict.fromkeys(results)])
 
 
 def _style(arguments: argparse.Namespace) -> "Style":
-    from shortcut_bench.reporting.table import Style, check_style
+    from shortcut_bench.reporting.tables.table import Style, check_style
 
     chosen = {option: value for option in _STYLE_OPTIONS if (value := getattr(arguments, option)) is not None}
     if (methods := chosen.pop("methods", "all")) != "all":

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from shortcut_bench.running.sweep import RunOptions, run_sweep
+    from shortcut_bench.sweep.running import RunOptions, run_sweep
 
     for option in ("methods", "rerun"):
         if getattr(arguments, option) == []:

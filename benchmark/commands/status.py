@@ -16,16 +16,16 @@ def main(arguments: Namespace) -> int:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from shortcut_bench.reporting.sweeps import find_plan
-    from shortcut_bench.running.backlog import counted
-    from shortcut_bench.running.failures import failure_lines, printable
-    from shortcut_bench.running.ledger import Ledger
-    from shortcut_bench.running.survey import STATES, counts, ledger_and_queue, survey
+    from shortcut_bench.core.phrases import counted
+    from shortcut_bench.launchers.slurm.submitted import SubmittedJobs
+    from shortcut_bench.reporting.results.sweeps import find_plan
+    from shortcut_bench.sweep.failures import failure_lines, printable
+    from shortcut_bench.sweep.run_states import STATES, counts, run_states, submitted_and_queued
 
     store = store_of(arguments)
     plan = find_plan(store, arguments.sweep)
-    submissions, queue = ledger_and_queue(store)
-    states = survey(store, plan, submissions, queue)
+    submissions, queue = submitted_and_queued(store)
+    states = run_states(store, plan, submissions, queue)
 
     print(f"{plan.suite}, sweep {plan.sweep_id}, preset {plan.preset}")
     print(f"{counted(len(states), 'run')}: {counts(states)}")
@@ -40,7 +40,8 @@ def main(arguments: Namespace) -> int:
         if tasks := queue.get(submission.name):
             seen = Counter(t.state.lower() + ("" if t.reason == "None" else f" ({t.reason})") for t in tasks)
             summary = ", ".join(f"{number:,} {state}" for state, number in seen.items())
-            print(f"{submission.kind} job {tasks[0].job_id}: {summary}; logs in {Ledger(store).folder_of(submission)}")
+            logs = SubmittedJobs(store).folder_of(submission)
+            print(f"{submission.kind} job {tasks[0].job_id}: {summary}; logs in {logs}")
     for line in failure_lines(states):
         print(line)
     if any(seen.state in ("failed", "missing") for seen in states):

@@ -24,6 +24,10 @@ class NewerFormat(Exception):
     """A file was written by a later release. It is not damaged, and must be left as it is."""
 
 
+class DeviceLost(Exception):
+    """A CUDA error, after which nothing in this process can use the GPU."""
+
+
 def check_count(flag: str, number: int | None) -> None:
     if number is not None and number < 1:
         raise InputError(f"{flag} cannot be {number}.\nGive a whole number that is at least 1.")

@@ -1,6 +1,5 @@
 """Finding and reading pretrained weights. Where they cannot be had we stop: there is no fallback to random ones."""
 
-import os
 from pathlib import Path
 
 import safetensors.torch
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.machine import is_offline
 from shortcut_bench.nets.settings import ModelSettings, is_weights_file
 
 IMAGENET = {
@@ -30,7 +30,7 @@ def find_weights(settings: ModelSettings, *, download: bool) -> Path:
     from huggingface_hub import hf_hub_download
 
     repository = IMAGENET[settings.encoder] if settings.weights == "imagenet" else settings.weights
-    may_download = download and os.environ.get("SHORTCUT_BENCH_OFFLINE", "") in ("", "0")
+    may_download = download and not is_offline()
     problem = ""
     for cached_only in (True, False) if may_download else (True,):
         try:

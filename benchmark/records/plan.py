@@ -106,3 +106,24 @@ class Plan(Struct, frozen=True, kw_only=True):
                 for candidate in row.candidates:
                     for seed, run_id in zip(self.seeds, candidate.run_ids, strict=True):
                         yield PlannedRun(variant, row, candidate, seed, run_id)
+
+
+RunKey = tuple[str, str]
+"""The data key and the run id. Each variant of a plan has the same run ids."""
+
+
+def key_of(run: PlannedRun) -> RunKey:
+    return run.variant.data_key, run.run_id
+
+
+def distinct_runs(plan: Plan) -> list[PlannedRun]:
+    """Two rows with equal settings are one run."""
+    runs: dict[tuple[str, str], PlannedRun] = {}
+    for run in plan.runs():
+        runs.setdefault(key_of(run), run)
+    return list(runs.values())
+
+
+def describe_run(run: PlannedRun) -> str:
+    settings = "".join(f" {key}={value}" for key, value in (run.variant.varied | run.candidate.varied).items())
+    return f"{run.row.name}{settings} seed {run.seed}"

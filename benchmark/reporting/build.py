@@ -10,22 +10,23 @@ from msgspec.structs import replace
 from shortcut_bench.core.console import say, warn
 from shortcut_bench.records.plan import Plan
 from shortcut_bench.records.store import Store
-from shortcut_bench.reporting import detail_tables, terminal, tidy
-from shortcut_bench.reporting.archive import Archive
-from shortcut_bench.reporting.charts import charts
 from shortcut_bench.reporting.escaping import markdown, plain
-from shortcut_bench.reporting.latex import to_latex
-from shortcut_bench.reporting.macros import to_macros
-from shortcut_bench.reporting.markdown import to_markdown
-from shortcut_bench.reporting.metrics import METRICS
+from shortcut_bench.reporting.figures.charts import charts
+from shortcut_bench.reporting.formats import terminal, tidy
+from shortcut_bench.reporting.formats.latex import to_latex
+from shortcut_bench.reporting.formats.macros import to_macros
+from shortcut_bench.reporting.formats.markdown import to_markdown
+from shortcut_bench.reporting.formats.page import to_html
 from shortcut_bench.reporting.outputs import Outputs, figures_wanted
-from shortcut_bench.reporting.page import to_html
-from shortcut_bench.reporting.results import Findings, gather
-from shortcut_bench.reporting.score_tables import metric_table, overview_table, shown_rows
-from shortcut_bench.reporting.sweeps import Sweep, with_copied_plans
-from shortcut_bench.reporting.table import Style, Table
-from shortcut_bench.reporting.verdict import judge
-from shortcut_bench.reporting.wording import subject
+from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.reporting.results.findings import Findings, gather
+from shortcut_bench.reporting.results.sweeps import Sweep, with_copied_plans
+from shortcut_bench.reporting.statistics.metrics import METRICS
+from shortcut_bench.reporting.tables import detail_tables
+from shortcut_bench.reporting.tables.captions import subject
+from shortcut_bench.reporting.tables.score_tables import metric_table, overview_table, shown_rows
+from shortcut_bench.reporting.tables.table import Style, Table
+from shortcut_bench.reporting.tables.verdict import judge
 
 _DETAILS: dict[str, Callable[[Findings, Style], Table | None]] = {
     "leakage": detail_tables.leakage_table,

@@ -10,11 +10,11 @@ from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.records.store import Store
-from shortcut_bench.reporting import tidy
-from shortcut_bench.reporting.archive import Archive
-from shortcut_bench.reporting.results import SPLITS, gather
-from shortcut_bench.reporting.sweeps import pick_sweep
-from shortcut_bench.reporting.table import Style
+from shortcut_bench.reporting.formats import tidy
+from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.reporting.results.findings import SPLITS, gather
+from shortcut_bench.reporting.results.sweeps import pick_sweep
+from shortcut_bench.reporting.tables.table import Style
 
 Folder = str | PathLike[str]
 

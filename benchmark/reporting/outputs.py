@@ -12,9 +12,9 @@ import numpy as np
 
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.hashing import array_digest, digest
-from shortcut_bench.reporting.charts import Chart, Sheet
+from shortcut_bench.reporting.figures.charts import Chart, Sheet
 
-_LEDGER = ".report.json"
+_MANIFEST = ".report.json"
 
 
 def figures_wanted() -> bool:
@@ -32,11 +32,11 @@ def write_if_changed(path: Path, content: bytes | str) -> None:
 
 
 class Outputs:
-    """The ledger holds each file's checksum and, for a figure, a digest of what it was drawn from."""
+    """The manifest holds each file's checksum and, for a figure, a digest of what it was drawn from."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._before = _read_ledger(folder / _LEDGER)
+        self._before = _read_manifest(folder / _MANIFEST)
         self._now: dict[str, list[str]] = {}
 
     def write(self, name: str, content: bytes | str, source: str = "") -> None:
@@ -46,12 +46,12 @@ class Outputs:
 
     def figure(self, chart: Chart) -> bytes:
         """Write its files, drawing it only if they are not up to date, and return the PNG."""
-        code = _checksum(Path(__file__).with_name("drawing.py").read_bytes())
+        code = _checksum((Path(__file__).parent / "figures" / "drawing.py").read_bytes())
         source = digest([version("matplotlib"), code, json.dumps(chart.content, default=_described)])
         names = {kind: f"figures/{chart.name}.{kind}" for kind in chart_formats(chart)}
         files = {kind: _read(self.folder / name) for kind, name in names.items()}
         if any(self._before.get(names[kind]) != [_checksum(content), source] for kind, content in files.items()):
-            from shortcut_bench.reporting.drawing import draw
+            from shortcut_bench.reporting.figures.drawing import draw
 
             files = draw(chart, list(names))
         for kind, content in files.items():
@@ -66,11 +66,11 @@ class Outputs:
             name = path.relative_to(self.folder).as_posix()
             if name in self._before and name not in self._now:
                 path.unlink(missing_ok=True)
-        write_if_changed(self.folder / _LEDGER, json.dumps(self._now, indent=1, sort_keys=True))
+        write_if_changed(self.folder / _MANIFEST, json.dumps(self._now, indent=1, sort_keys=True))
 
     def abandon(self) -> None:
         """Remember what a report that was cut short wrote, so that the next can clear it away."""
-        write_if_changed(self.folder / _LEDGER, json.dumps(self._before | self._now, indent=1, sort_keys=True))
+        write_if_changed(self.folder / _MANIFEST, json.dumps(self._before | self._now, indent=1, sort_keys=True))
 
 
 def _described(value: Any) -> Any:
@@ -90,9 +90,9 @@ def _read(path: Path) -> bytes:
         return b""
 
 
-def _read_ledger(path: Path) -> dict[str, list[str]]:
+def _read_manifest(path: Path) -> dict[str, list[str]]:
     try:
-        ledger = json.loads(_read(path))
+        manifest = json.loads(_read(path))
     except ValueError:
         return {}
-    return ledger if isinstance(ledger, dict) else {}
+    return manifest if isinstance(manifest, dict) else {}

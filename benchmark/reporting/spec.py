@@ -12,17 +12,17 @@ from shortcut_bench.core.console import say, warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.records.store import Store
-from shortcut_bench.reporting import detail_tables
-from shortcut_bench.reporting.across_suites import shown_names, suites_table
-from shortcut_bench.reporting.archive import Archive
-from shortcut_bench.reporting.charts import charts
-from shortcut_bench.reporting.latex import to_latex
-from shortcut_bench.reporting.macros import to_macros
+from shortcut_bench.reporting.figures.charts import charts
+from shortcut_bench.reporting.formats.latex import to_latex
+from shortcut_bench.reporting.formats.macros import to_macros
 from shortcut_bench.reporting.outputs import write_if_changed
-from shortcut_bench.reporting.results import Findings, gather
-from shortcut_bench.reporting.score_tables import metric_table, overview_table
-from shortcut_bench.reporting.sweeps import join, pick_plan
-from shortcut_bench.reporting.table import Style, Table, check_style
+from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.reporting.results.findings import Findings, gather
+from shortcut_bench.reporting.results.sweeps import join, pick_plan
+from shortcut_bench.reporting.tables import detail_tables
+from shortcut_bench.reporting.tables.across_suites import shown_names, suites_table
+from shortcut_bench.reporting.tables.score_tables import metric_table, overview_table
+from shortcut_bench.reporting.tables.table import Style, Table, check_style
 
 T = TypeVar("T", bound=Struct)
 
@@ -160,7 +160,7 @@ def _table(name: str, item: Item, used: Mapping[str, list[Findings]]) -> dict[st
 
 
 def _figure(name: str, item: Item, used: Mapping[str, list[Findings]]) -> dict[str, bytes | str]:
-    from shortcut_bench.reporting.drawing import draw
+    from shortcut_bench.reporting.figures.drawing import draw
 
     available = {chart.name: chart for chart in charts(_only(used), item)}
     kind = "distributions" if item.kind == "scores" else item.kind

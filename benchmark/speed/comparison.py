@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from shortcut_bench.core.console import say
-from shortcut_bench.running.local import usable_cores
+from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.speed import baseline, ours
 from shortcut_bench.speed.workloads import Workload, workloads
 from shortcut_bench.training.devices import choose_precision, describe_device

@@ -13,9 +13,9 @@ from rich.progress import Progress
 from shortcut_bench.core.console import console
 from shortcut_bench.speed.workloads import Workload
 from shortcut_bench.training.batches import Batch
-from shortcut_bench.training.baton import Baton
 from shortcut_bench.training.devices import choose_precision, keep_freed_memory, own_stream, place
-from shortcut_bench.training.graph import WARM_UP_STEPS, GraphedStep
+from shortcut_bench.training.gpu.graph import WARM_UP_STEPS, GraphedStep
+from shortcut_bench.training.gpu.turns import Turns
 from shortcut_bench.training.step import Step
 from shortcut_bench.training.trainer import Trainer
 
@@ -30,11 +30,11 @@ def time_ours(workload: Workload, device: torch.device, steps: int) -> tuple[flo
 
 
 def time_on_one_gpu(workload: Workload, device: torch.device, steps: int, runs: int) -> float:
-    baton = Baton()
+    turns = Turns()
 
     def one(seed: int) -> None:
-        with baton.held(), own_stream(device):
-            _train(workload, device, steps, seed=seed, baton=baton)
+        with turns.held(), own_stream(device):
+            _train(workload, device, steps, seed=seed, turns=turns)
 
     started = time.perf_counter()
     with ThreadPoolExecutor(runs) as threads:

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.task import Split
-from shortcut_bench.methods._chroma import SupervisedVae
 from shortcut_bench.methods.chroma_z2 import ChromaZ2
+from shortcut_bench.methods.shared.chroma import SupervisedVae
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.suites.loading import load_suite

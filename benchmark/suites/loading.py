@@ -8,6 +8,7 @@ from typing import Any, Literal
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.settings import Count, parse_field
+from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.nets.settings import is_weights_file
 from shortcut_bench.records.plan import Quoted
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
@@ -25,7 +26,7 @@ class Suite:
 
     name: str
     title: str = ""
-    default_methods: list[str] = field(default_factory=list)
+    default_methods: list[str] = field(default_factory=lambda: list(TABLE_6))
     seeds: Count = 1
     selection: str = "train_accuracy"
     metric: Metric = "accuracy"

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from shortcut_bench.core.code_versions import code_version
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import parse
 from shortcut_bench.nets.encoders import BACKBONES, ENCODERS, conv_widths
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.weights import find_weights
-from shortcut_bench.running.user_code import code_version
 
 
 def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings:

@@ -11,8 +11,8 @@ import msgspec
 from shortcut_bench.core.errors import InputError, check_count
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.datasets import preparation
+from shortcut_bench.plugins.loading import load_plugins, methods_from
 from shortcut_bench.records.plan import Plan, Variant
-from shortcut_bench.running.plugins import load_plugins, methods_from
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge
 from shortcut_bench.suites.models import resolve_model
@@ -65,9 +65,7 @@ def make_plan(request: Request) -> Plan:
             varied={f"shortcut.{name}": value for name, value in point.items()},
             data=data,
             shortcut=shortcut,
-            data_key=digest(
-                [preparation.path_free(data), shortcut, preparation.locate(data, shortcut, request.data_root)]
-            ),
+            data_key=preparation.data_key(data, shortcut, preparation.locate(data, shortcut, request.data_root)),
         )
         for point, data, shortcut in tables
     ]

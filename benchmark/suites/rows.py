@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.core.method import METHODS, NAME_PATTERN, Method
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.search import Range
 from shortcut_bench.core.settings import as_table, field_types, identity, parse
+from shortcut_bench.methods.shared.method import METHODS, NAME_PATTERN, Method
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.plugins.loading import method_version
 from shortcut_bench.records.plan import Candidate, Row
-from shortcut_bench.running.plugins import method_version
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import Suite, Table, merge
 from shortcut_bench.training.settings import TrainingSettings

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from shortcut_bench.training.batches import Batch
-from shortcut_bench.training.graph import WARM_UP_STEPS
+from shortcut_bench.training.gpu.graph import WARM_UP_STEPS
 from shortcut_bench.training.step import Step
 
 _CURE = "Keep changing state in buffers that are updated in place, and read `batch.step`; or set capturable = False."

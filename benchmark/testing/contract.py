@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.data import GROUP_SELECT, TRAIN, PreparedData
 from shortcut_bench.core.errors import InputError, NotApplicable
-from shortcut_bench.core.method import METHODS, Method
 from shortcut_bench.core.settings import as_table, parse, parse_field
+from shortcut_bench.execution.fitting import fit_method
+from shortcut_bench.execution.model_files import encode_model, read_model
+from shortcut_bench.execution.tasks import Tasks
+from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.running.fitting import fit_method
-from shortcut_bench.running.models import encode_model, read_model
-from shortcut_bench.running.tasks import Tasks
 from shortcut_bench.testing.capture import CheckedStep
 from shortcut_bench.testing.toy_data import toy_data
 from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS

@@ -10,7 +10,7 @@ import torch
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.training.checkpoints import History
 from shortcut_bench.training.devices import own_stream
-from shortcut_bench.training.graph import GraphedStep, why_not_capturable
+from shortcut_bench.training.gpu.graph import GraphedStep, why_not_capturable
 from shortcut_bench.training.step import Step
 
 STEPS_BETWEEN_LOOKS = 25

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from shortcut_bench.cache.locks import locked
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
@@ -19,9 +21,9 @@ from shortcut_bench.core.task import Split, tensor_digest
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.records.record import StageLog
-from shortcut_bench.training.baton import Baton, file_lock
 from shortcut_bench.training.checkpoints import History, Saved, StageFolder
 from shortcut_bench.training.devices import choose_precision, keep_freed_memory, place
+from shortcut_bench.training.gpu.turns import Turns
 from shortcut_bench.training.loop import train
 from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.settings import TrainingSettings
@@ -43,7 +45,7 @@ class Trainer:
     capturable: bool = False
     plugin_version: str = ""
     stale_before: float = 0.0
-    baton: Baton | None = None
+    turns: Turns | None = None
     progress: Callable[[str, int, int], None] = lambda stage, step, steps: None
     checkpoint_seconds: float = field(
         default_factory=lambda: float(os.environ.get("SHORTCUT_BENCH_CHECKPOINT_SECONDS", 15))
@@ -95,7 +97,8 @@ class Trainer:
         key = digest([recipe, precision, "" if is_built_in else self.plugin_version])
         folder = StageFolder(self.cache / "stages" / f"{objective.__name__}-{key}", self.stale_before)
 
-        with file_lock(folder.folder / "lock", self.baton), self._own_randomness(seed_from(recipe, "weights")):
+        lock = locked(folder.folder / "lock", sleep=self.turns.sleep if self.turns else time.sleep)
+        with lock, self._own_randomness(seed_from(recipe, "weights")):
             module = place(objective(self.nets, split, **settings), self.device)
             saved = folder.furthest(steps, self.device.type)
             if saved:
@@ -133,8 +136,8 @@ class Trainer:
 
     def _train(self, step: Step, history: History, folder: StageFolder, may_go_on: bool) -> None:
         def pause(done: int) -> None:
-            if self.baton:
-                self.baton.wait_for(self.device)
+            if self.turns:
+                self.turns.wait_for(self.device)
             self.progress(type(step.objective).__name__, done, step.steps)
 
         def checkpoint() -> None:
@@ -158,7 +161,7 @@ class Trainer:
     def _own_randomness(self, seed: int) -> Iterator[None]:
         """Seed the global generators, which initialisation and dropout use, and put them back afterwards."""
         # Runs that share a GPU share its global generator, which is why they may draw only from their own.
-        gpus = [self.device] if self.device.type == "cuda" and not self.baton else []
+        gpus = [self.device] if self.device.type == "cuda" and not self.turns else []
         with torch.random.fork_rng(gpus, device_type="cuda"):
             torch.default_generator.manual_seed(seed)
             if gpus:

@@ -7,10 +7,10 @@ import torch
 from toys import NETS, first_batch, toy_task, toy_trainer
 
 from shortcut_bench import Split, Task
-from shortcut_bench.core.method import METHODS
-from shortcut_bench.methods._chroma import SupervisedVae
-from shortcut_bench.methods._shortcut_region import divergence, pixel_evidence, strongest_region
 from shortcut_bench.methods.chroma_swap import SwappedShortcuts
+from shortcut_bench.methods.shared.chroma import SupervisedVae
+from shortcut_bench.methods.shared.method import METHODS
+from shortcut_bench.methods.shared.shortcut_region import divergence, pixel_evidence, strongest_region
 from shortcut_bench.testing import check_method
 
 

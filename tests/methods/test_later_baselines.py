@@ -6,15 +6,15 @@ import torch
 from toys import NETS, first_batch, same_weights, toy_task, toy_trainer
 
 from shortcut_bench import CrossEntropy, Need, NotApplicable, Split
-from shortcut_bench.core.method import METHODS
-from shortcut_bench.methods._groups import equal_subsample
-from shortcut_bench.methods._losses import generalised_cross_entropy
+from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.afr import AnchoredLastLayer, doubt_weights
 from shortcut_bench.methods.group_dro import WorstGroupLoss
 from shortcut_bench.methods.lff import BiasedAndDebiased
+from shortcut_bench.methods.shared.groups import equal_subsample
+from shortcut_bench.methods.shared.losses import generalised_cross_entropy
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.sitar import ShakenVae, label_correlation
 from shortcut_bench.methods.xrm import Twins, flip_probability
-from shortcut_bench.running.tasks import Tasks
 from shortcut_bench.testing.toy_data import toy_data
 from shortcut_bench.training.batches import Sampler
 

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortcut_bench import InputError
-from shortcut_bench.core.method import METHODS, TABLE_6
 from shortcut_bench.core.settings import added_later, identity
+from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.datasets.preparation import resolve
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.suites.loading import PRESETS, load_suite
 from shortcut_bench.suites.names import built_in_suites
@@ -25,7 +26,7 @@ def ids(*sets, **request):
 
 
 def test_the_default_rows_are_table_6_and_majority():
-    assert list(ids()) == [*TABLE_6, "majority"]
+    assert list(ids()) == list(TABLE_6)
 
 
 def test_all_adds_every_method_and_the_balanced_baselines():

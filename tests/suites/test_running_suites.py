@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from data.small_sets import write_celeba, write_image
+from small_sets import write_celeba, write_image
 
 import shortcut_bench as sb
-from shortcut_bench.core.method import METHODS
+from shortcut_bench.methods.shared.method import METHODS
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 BRIEF = {"training.steps": 2, "training.batch_size": 4}

@@ -1,0 +1,1 @@
+../../benchmark/__init__.py

@@ -1,0 +1,128 @@
+"""Folders of arrays that are built once, however many processes ask and whenever one is killed."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shortcut_bench.cache.locks import locked
+from shortcut_bench.core.console import warn
+from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.hashing import digest
+
+_MANIFEST = "manifest.json"
+_ALWAYS_CHECKED_BYTES = 1 << 24
+"""Larger files are hashed again only if their time has changed, which keeps a cached start fast."""
+
+
+class Writer:
+    """Writes arrays chunk by chunk. A writable memory map would turn a full disk into SIGBUS."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.files: dict[str, dict[str, Any]] = {}
+
+    def save(self, name: str, array: np.ndarray) -> None:
+        self.stream(name, len(array), [array])
+
+    def stream(self, name: str, rows: int, chunks: Iterable[np.ndarray]) -> None:
+        path = self.folder / f"{name}.npy"
+        content = hashlib.sha256()
+        try:
+            with path.open("wb") as file:
+                for chunk in chunks:
+                    if file.tell() == 0:
+                        header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (rows, *chunk.shape[1:])}
+                        np.lib.format.write_array_header_1_0(file, header)
+                    block = np.ascontiguousarray(chunk).data
+                    file.write(block)
+                    content.update(block)
+                file.flush()
+                # If a power cut spoils a smaller file, the next reader's check finds it.
+                if file.tell() > _ALWAYS_CHECKED_BYTES:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            error.filename = error.filename or str(path)
+            raise
+        status = path.stat()
+        self.files[name] = {
+            "header": digest(header),
+            "content": content.hexdigest(),
+            "bytes": status.st_size,
+            "time": status.st_mtime_ns,
+        }
+
+
+def cached(folder: Path, build: Callable[[Writer], Any]) -> Any:
+    """Make sure that `folder` holds what `build` writes, and return the JSON value that `build` returned."""
+    try:
+        return verified(folder)
+    except (OSError, ValueError):
+        pass
+    with locked(folder.with_name(f"{folder.name}.lock"), "another process that is preparing the same data"):
+        if folder.exists():
+            try:
+                return verified(folder)
+            except (FileNotFoundError, ValueError) as error:
+                warn(f"the cached data in {folder} is damaged ({error}). Preparing it again.")
+        return _build(folder, build)
+
+
+def read_rows(path: Path, rows: np.ndarray) -> np.ndarray:
+    """Rows of a saved array. Read through a memory map, they would all come to count as this process's memory."""
+    layout = np.load(path, mmap_mode="r")
+    chunk = np.empty((len(rows), *layout.shape[1:]), layout.dtype)
+    with path.open("rb", buffering=0) as file:
+        for position in np.argsort(rows).tolist():
+            file.seek(layout.offset + int(rows[position]) * layout.strides[0])
+            file.readinto(chunk[position].data)
+    return chunk
+
+
+def _build(folder: Path, build: Callable[[Writer], Any]) -> Any:
+    partial = folder.with_name(f"{folder.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(exist_ok=True)
+    try:
+        writer = Writer(partial)
+        value = build(writer)
+        body = {"value": value, "files": writer.files}
+        write_atomically(partial / _MANIFEST, json.dumps({**body, "digest": digest(body)}))
+        # File by file, the manifest last: on NFS a folder cannot be removed while another job maps a file in it.
+        folder.mkdir(exist_ok=True)
+        (folder / _MANIFEST).unlink(missing_ok=True)
+        for name in [*(f"{name}.npy" for name in writer.files), _MANIFEST]:
+            (partial / name).replace(folder / name)
+        return value
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def verified(folder: Path) -> Any:
+    """The value that was built with this folder. Raises OSError or ValueError unless all of it is there, unchanged."""
+    manifest = json.loads((folder / _MANIFEST).read_bytes())
+    if not isinstance(manifest, dict) or manifest.pop("digest", None) != digest(manifest):
+        raise ValueError(f"{_MANIFEST} has changed")
+    for name, saved in manifest["files"].items():
+        path = folder / f"{name}.npy"
+        status = path.stat()
+        suspect = status.st_mtime_ns != saved["time"] or status.st_size <= _ALWAYS_CHECKED_BYTES
+        if status.st_size != saved["bytes"] or (suspect and _digests(path) != (saved["header"], saved["content"])):
+            raise ValueError(f"{path.name} has changed")
+    return manifest["value"]
+
+
+def _digests(path: Path) -> tuple[str, str] | None:
+    with path.open("rb") as file:
+        try:
+            np.lib.format.read_magic(file)
+            shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+        except Exception:  # NumPy parses the header as Python, so damage raises many types.
+            return None
+        header = digest({"descr": dtype.str, "fortran_order": fortran_order, "shape": shape})
+        return header, hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,25 @@
+"""Where a user keeps data, results and the cache."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+Where = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Absolute, since jobs and workers may start elsewhere."""
+
+    data_root: Path
+    results: Path
+    cache: Path
+
+    @classmethod
+    def of(cls, data_root: Where | None = None, results: Where = "results", cache: Where | None = None) -> "Folders":
+        data_root = data_root or os.environ.get("SHORTCUT_BENCH_DATA") or "data"
+        return cls(absolute(data_root), absolute(results), absolute(cache) if cache else absolute(results) / ".cache")
+
+
+def absolute(path: Where) -> Path:
+    return Path(os.path.expanduser(path)).resolve()  # noqa: PTH111 (Path.expanduser raises for an unknown ~user)

@@ -1,0 +1,68 @@
+"""Taking planned runs to their records."""
+
+import time
+import traceback
+from pathlib import Path
+
+from shortcut_bench.cache.locks import locked
+from shortcut_bench.core.data import PreparedData
+from shortcut_bench.core.errors import DeviceLost, InputError, NotApplicable, RunError
+from shortcut_bench.core.files import is_disk_full, write_atomically
+from shortcut_bench.core.user_mistakes import describe_mistake, users_line
+from shortcut_bench.execution.context import Context
+from shortcut_bench.execution.fitting import fit_and_evaluate
+from shortcut_bench.execution.recording import finished_record, new_record, record_failure
+from shortcut_bench.execution.sharing import run_together
+from shortcut_bench.execution.tasks import Tasks
+from shortcut_bench.records.plan import PlannedRun
+from shortcut_bench.records.record import Record
+from shortcut_bench.training.gpu.turns import Turns
+
+
+def execute_runs(runs: list[PlannedRun], data: PreparedData, context: Context) -> list[Record]:
+    """Finish each run, skipping those that are done. A run that fails is recorded as failed, and the rest go on."""
+    tasks = Tasks(data, context.device)
+    return run_together(runs, lambda run, turns: _execute(run, tasks, context, turns), context)
+
+
+def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None) -> Record:
+    fingerprint = tasks.data.info.fingerprint
+    lock = context.cache / "stages" / "locks" / f"{fingerprint}-{run.run_id}"
+    with locked(lock, sleep=turns.sleep if turns else time.sleep):
+        record = finished_record(context.store, fingerprint, run.run_id) or _attempt(run, tasks, context, turns)
+    if context.on_record:
+        context.on_record(record)
+    return record
+
+
+def _attempt(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None) -> Record:
+    store, fingerprint = context.store, tasks.data.info.fingerprint
+    try:
+        outcome = fit_and_evaluate(run, tasks, context, turns)
+    except NotApplicable as reason:
+        return store.write_record(
+            new_record(context.suite, fingerprint, run, status="not_applicable", reason=str(reason))
+        )
+    except Exception as error:
+        if is_disk_full(error):
+            raise
+        if context.device.startswith("cuda") and any(
+            mark in str(error) for mark in ("CUDA error", "CUBLAS_", "CUDNN_")
+        ):
+            raise DeviceLost(str(error).splitlines()[0]) from error
+        log = f"logs/{fingerprint}-{run.run_id}.txt"
+        write_atomically(store.folder / log, traceback.format_exc())
+        return record_failure(store, context.suite, fingerprint, run, _cause(error), log)
+    record = new_record(context.suite, fingerprint, run, status="done", **outcome.facts)
+    return store.write_record(record, outcome.predictions, outcome.model, outcome.pictures)
+
+
+def _cause(error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+        return "out of memory. Lower training.batch_size or data.size, or ask for more memory."
+    place = users_line(error)
+    if place is None:
+        return text if isinstance(error, RunError | InputError) else describe_mistake(error)
+    # Reports show the cause, so it names the file without its folder; the log has the whole traceback.
+    return describe_mistake(error).replace(place.filename, Path(place.filename).name)

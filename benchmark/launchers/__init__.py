@@ -1,0 +1,1 @@
+"""Where runs happen: on this machine, or in SLURM jobs."""

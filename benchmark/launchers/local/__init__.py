@@ -1,0 +1,1 @@
+"""Training in worker processes on one machine."""

@@ -1,0 +1,1 @@
+"""Scripts, submission, jobs, the queue and cancelling."""

@@ -1,0 +1,99 @@
+"""From the `[slurm]` table to submitit's parameters, and so to an sbatch script."""
+
+import math
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.launchers.settings import Options, SlurmSettings, long_name, minutes
+
+_DEFAULT_MEMORY = "8G"
+_GPU_REQUESTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+
+
+def check_log_folder(folder: Path) -> None:
+    """SLURM accepts a job whose log is in such a folder, and then fails to start it."""
+    for mark in str(folder):
+        if mark in "%\\" or not mark.isprintable():
+            raise InputError(
+                f"SLURM cannot write logs under {str(folder)!r}, since the path holds {mark!r}.\n"
+                "Choose a --results folder and a suite name without it."
+            )
+
+
+def job_name(settings: SlurmSettings, suite: str, kind: str, token: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9_.]+', '_', settings.job_name or suite)[:60]}-{kind}-{token}"
+
+
+def python_command(start: Path) -> str:
+    return shlex.join([sys.executable, "-u", str(start)])
+
+
+def gpus_per_job(settings: SlurmSettings, device: str) -> int:
+    options = _sbatch_options(settings, device, trains=True)
+    requests = [str(options.get(name, "")) for name in _GPU_REQUESTS[1:]]
+    requests += [item for item in str(options.get("gres", "")).split(",") if item.startswith("gpu")]
+    return max(int(count) if (count := text.rpartition(":")[2]).isdigit() else int(bool(text)) for text in requests)
+
+
+def parameters(settings: SlurmSettings, device: str, *, trains: bool, name: str, dependency: str) -> dict[str, Any]:
+    options = _sbatch_options(settings, device, trains)
+    limit = options.pop("time", None)
+    time = minutes(settings.time, "slurm.time") if limit is None else minutes(limit, "slurm.cpu_jobs.time")
+    if dependency:
+        options |= {"dependency": dependency, "kill-on-invalid-dep": "yes"}
+    cpus = [f"--cpus-per-task={options['cpus-per-task']}"] if "cpus-per-task" in options else []
+    return {
+        "job_name": name,
+        "time": time,
+        "signal_delay_s": min(60, 10 * time),
+        "array_parallelism": settings.array_parallelism or sys.maxsize,
+        "setup": [settings.setup] if isinstance(settings.setup, str) else settings.setup,
+        "stderr_to_stdout": True,
+        "wckey": None,  # submitit's default is one that some clusters refuse.
+        # Some releases of srun do not inherit the CPUs, and after --export=NONE it would drop what `setup` exports.
+        "srun_args": ["--export=ALL", *cpus],
+        "additional_parameters": options,
+    }
+
+
+def script(folder: Path, start: Path, job_parameters: dict[str, Any], tasks: int) -> str:
+    """What submitit will write. It has no public way to show a script without submitting it."""
+    from submitit.slurm.slurm import _make_sbatch_string
+
+    command = f"{python_command(start)} -u -m submitit.core._submit {shlex.quote(str(folder))}"
+    return _make_sbatch_string(command, folder, map_count=tasks if tasks > 1 else None, **job_parameters)
+
+
+def _sbatch_options(settings: SlurmSettings, device: str, trains: bool) -> Options:
+    memory = settings.memory
+    named = {
+        "partition": settings.partition,
+        "account": settings.account,
+        "qos": settings.qos,
+        "constraint": settings.constraint,
+        "gres": settings.gres,
+        "comment": settings.comment,
+        "wckey": settings.wckey,
+        "cpus-per-task": settings.cpus,
+        "mem": f"{math.ceil(memory * 1024)}M" if isinstance(memory, int | float) else memory,
+        "requeue": True,
+    }
+    options: Options = {name: value for name, value in named.items() if value is not None}
+    options |= {long_name(name): value for name, value in settings.options.items()}
+    if not trains:
+        options = {name: value for name, value in options.items() if "gpu" not in name and "gres" not in name}
+        options |= {long_name(name): value for name, value in settings.cpu_jobs.items()}
+    elif not any(name in options and (name != "gres" or "gpu" in str(options[name])) for name in _GPU_REQUESTS):
+        gpus = int(device == "cuda") if settings.gpus is None else settings.gpus
+        if gpus:
+            options["gpus-per-node"] = f"{settings.gpu_type}:{gpus}" if settings.gpu_type else gpus
+    if not options.keys() & {"mem", "mem-per-cpu", "mem-per-gpu"}:
+        options["mem"] = _DEFAULT_MEMORY
+    for ours, rival in (("cpus-per-task", "cpus-per-gpu"), ("requeue", "no-requeue")):
+        if options.get(rival):
+            options.pop(ours, None)
+    return {name: value for name, value in options.items() if value is not False and value != ""}

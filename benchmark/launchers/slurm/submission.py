@@ -1,0 +1,212 @@
+"""The SLURM launcher: prepare, then arrays of training jobs, then the report."""
+
+import io
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
+
+import msgspec
+import submitit
+from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+from shortcut_bench.cache.users import note_job
+from shortcut_bench.core.console import say
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.phrases import counted
+from shortcut_bench.launchers.launch import Launch
+from shortcut_bench.launchers.local.worker import Setup
+from shortcut_bench.launchers.packing import Job
+from shortcut_bench.launchers.slurm import script
+from shortcut_bench.launchers.slurm.code_copy import CodeCopy
+from shortcut_bench.launchers.slurm.commands import Queue, cancel_jobs, settled_queue
+from shortcut_bench.launchers.slurm.job import SlurmJob
+from shortcut_bench.launchers.slurm.submitted import (
+    SUCCEEDED,
+    Assignment,
+    Kind,
+    Submission,
+    SubmittedJobs,
+    live_assignments,
+)
+from shortcut_bench.plugins.in_notebooks import only_in_this_process
+from shortcut_bench.records.plan import distinct_runs, key_of
+
+_TOO_MANY_JOBS = re.compile(
+    r"MaxSubmit|GrpSubmit|submit limit|temporarily unavailable|Invalid job array", re.IGNORECASE
+)
+
+
+class Refused(InputError):
+    """sbatch did not take a job."""
+
+
+def check_submittable(launch: Launch) -> None:
+    script.check_log_folder(launch.store.folder)
+    if missing := [name for name in ("sbatch", "srun", "squeue", "scontrol") if not shutil.which(name)]:
+        raise InputError(f"SLURM's {missing[0]} is not on the PATH.\nUse a login node, or --launcher local.")
+    if names := only_in_this_process(launch.plan):
+        raise InputError(
+            f"{names[0]!r} is registered only in this notebook or script, so a SLURM job could not find it.\n"
+            "Move it to a file and name that as a plugin, or use the local launcher."
+        )
+
+
+def without_hopeless_jobs(submitted: SubmittedJobs, submissions: list[Submission]) -> Queue:
+    """Cancel the jobs that are queued but can never do their work, and return the rest of the queue."""
+    queue = settled_queue([submission.name for submission in submissions]) if submissions else {}
+    by_name = {submission.name: submission for submission in submissions}
+    for submission in submissions:
+        if not (tasks := queue.get(submission.name)):
+            continue
+        prepare = by_name.get(submission.prepared_by)
+        unprepared = prepare and prepare.name not in queue and submitted.outcome(prepare, 0) != SUCCEEDED
+        # submitit gives the tasks their work only after sbatch has returned, so a submitter's death leaves them none.
+        if not submission.job_id or (unprepared and all(task.state == "PENDING" for task in tasks)):
+            cancel_jobs([tasks[0].job_id])
+            del queue[submission.name]
+    return queue
+
+
+def _worker_setups(launch: Launch) -> list[Setup]:
+    """The workers of one training job."""
+    if launch.device == "cuda":
+        devices = [f"cuda:{index}" for index in range(max(1, script.gpus_per_job(launch.slurm, "cuda")))]
+    else:
+        devices = ["cpu"] * max(1, launch.slurm.cpus // launch.local.threads)
+    setup = Setup(
+        suite=launch.plan.suite,
+        folders=launch.folders,
+        plugins=launch.plan.plugins,
+        device=launch.device,
+        threads=launch.local.threads,
+        runs_at_once=launch.slurm.runs_per_gpu if launch.device == "cuda" else 1,
+        in_slurm_job=True,
+    )
+    return [replace(setup, device=device) for device in devices]
+
+
+class Chain:
+    """One command's calls to sbatch."""
+
+    def __init__(
+        self, launch: Launch, submitted: SubmittedJobs, earlier: list[Submission], queue: Queue, now: float
+    ) -> None:
+        self._launch, self._submitted, self._queue, self._now = launch, submitted, queue, now
+        self._live = [submission for submission in earlier if submission.name in queue]
+        self._folder = submitted.folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        self._calls = 0
+        self._job: SlurmJob | None = None
+        self._code = CodeCopy(launch.folders.cache)
+
+    def submit(self, jobs: list[Job], chunk: int) -> None:
+        keys = {key_of(run) for run in distinct_runs(self._launch.plan)}
+        live = live_assignments(self._live, self._queue)
+        arrays = sorted({submission.job_id for submission, _, work in live if not keys.isdisjoint(work.keys)}, key=int)
+        reports = self._own("report")
+        if jobs:
+            # A report that waits only for the earlier jobs would come too soon, and takes a place in the queue.
+            cancel_jobs([report.job_id for report in reports])
+            arrays += self._submit_training(jobs, chunk, previous=arrays[-1] if arrays else "")
+        if jobs or (arrays and not reports):
+            say(f"Submitted the report as job {self._sbatch('report', 'afterany:' + ':'.join(arrays)).job_id}.")
+
+    def _own(self, kind: Kind) -> list[Submission]:
+        return [entry for entry in self._live if (entry.kind, entry.sweep_id) == (kind, self._launch.plan.sweep_id)]
+
+    def _submit_training(self, jobs: list[Job], chunk: int, previous: str) -> list[str]:
+        if waiting := self._own("prepare"):
+            prepare = waiting[-1]
+        else:
+            prepare = self._sbatch("prepare", "")
+            say(f"Submitted the preparation of the data as job {prepare.job_id}.")
+        arrays = []
+        while jobs:
+            dependency = f"afterok:{prepare.job_id}"
+            if previous and self._launch.slurm.array_parallelism:
+                dependency += f",afterany:{previous}"  # SLURM applies the limit to each array by itself.
+            try:
+                previous = self._sbatch("train", dependency, jobs[:chunk], prepare.name).job_id
+            except Refused as refusal:
+                # An array that is larger than the user's limit would be refused for ever, so submit what fits.
+                chunk = min(chunk, len(jobs)) // 2
+                if chunk and _TOO_MANY_JOBS.search(str(refusal.__cause__)):
+                    continue
+                raise
+            runs = counted(sum(len(job.runs) for job in jobs[:chunk]), "run")
+            say(f"Submitted {runs} in {counted(len(jobs[:chunk]), 'task')} as job {previous}.")
+            arrays.append(previous)
+            jobs = jobs[chunk:]
+        return arrays
+
+    def _sbatch(self, kind: Kind, dependency: str, jobs: Sequence[Job] = (), prepared_by: str = "") -> Submission:
+        launch = self._launch
+        self._calls += 1
+        folder = self._folder / f"{kind}-{self._calls}"
+        self._job = job = replace(self._job or self._freeze(), kind=kind, folder=folder)
+        assignments = [
+            Assignment(each.runs[0].variant.data_key, [run.run_id for run in each.runs], each.rerun_after)
+            for each in jobs
+        ]
+        submission = Submission(
+            name=script.job_name(launch.slurm, launch.plan.suite, kind, uuid.uuid4().hex[:10]),
+            kind=kind,
+            sweep_id=launch.plan.sweep_id,
+            folder=str(folder.relative_to(launch.store.folder)),
+            created=self._now,
+            assignments=assignments,
+            at_once=sum(setup.runs_at_once for setup in job.setups),
+            prepared_by=prepared_by,
+        )
+        # AutoExecutor would fall back to this machine, and cannot drop the wckey.
+        python = script.python_command(self._code.start)
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=launch.slurm.max_requeues, python=python)
+        executor.update_parameters(
+            **script.parameters(
+                launch.slurm, launch.device, trains=kind == "train", name=submission.name, dependency=dependency
+            )
+        )
+        self._submitted.write(submission)
+        note_job(launch.folders.cache, submission.name)
+        try:
+            with _submitting_environment(), redirect_stderr(io.StringIO()):
+                tasks = executor.map_array(job, range(len(assignments) or 1), assignments or [None])
+        except (FailedJobError, FailedSubmissionError) as error:
+            shutil.rmtree(folder)
+            raise Refused(
+                f"sbatch refused the {kind} job:\n{str(error).strip()}\n"
+                "Change the slurm.* settings, or wait if this is a limit on queued jobs. "
+                "The same command then submits what is missing."
+            ) from error
+        submission = msgspec.structs.replace(submission, job_id=tasks[0].job_id.split("_")[0])
+        self._submitted.write(submission)
+        return submission
+
+    def _freeze(self) -> SlurmJob:
+        """Fix the code and the plan that the jobs will run with."""
+        launch = self._launch
+        self._code.write()
+        write_atomically(self._folder / "plan.json", msgspec.json.encode(launch.plan))
+        return SlurmJob(
+            kind="prepare",
+            plan_file=self._folder / "plan.json",
+            folder=self._folder,
+            setups=_worker_setups(launch),
+            split=launch.split,
+        )
+
+
+@contextmanager
+def _submitting_environment() -> Iterator[None]:
+    """Hide an enclosing allocation's variables and SBATCH_*, which override the script, but keep the way to SLURM."""
+    kept = {
+        name: value for name, value in os.environ.items() if name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+    }
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield

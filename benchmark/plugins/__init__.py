@@ -1,0 +1,1 @@
+"""Finding and loading users' methods, encoders, sources and shortcuts."""

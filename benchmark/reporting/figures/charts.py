@@ -1,0 +1,204 @@
+"""What each figure shows, as plain data. Nothing here imports matplotlib, so an unchanged figure costs nothing."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+from shortcut_bench.core.data import DataInfo
+from shortcut_bench.core.picture import Picture
+from shortcut_bench.records.record import StageLog
+from shortcut_bench.reporting.escaping import slug
+from shortcut_bench.reporting.results.findings import ALL, Findings, RowResult
+from shortcut_bench.reporting.statistics.estimates import Estimate
+from shortcut_bench.reporting.tables import captions
+from shortcut_bench.reporting.tables.score_tables import metric_name, shown_rows
+from shortcut_bench.reporting.tables.table import Style
+
+_GROUPS_SHOWN = 6
+_GROUPS_COUNTED = 12
+_GRID_SIDE = 12
+
+
+class Series(NamedTuple):
+    label: str
+    points: list[Estimate | None]
+
+
+@dataclass(frozen=True)
+class Lines:
+    x_label: str
+    y_label: str
+    ticks: list[str]
+    positions: list[float]
+    series: list[Series]
+
+
+@dataclass(frozen=True)
+class Dots:
+    x_label: str
+    rows: list[str]
+    series: list[Series]
+
+
+@dataclass(frozen=True)
+class Curves:
+    panels: list[tuple[str, list[list[tuple[int, float]]]]]
+    """A title, and one curve a seed."""
+
+
+@dataclass(frozen=True)
+class Heatmaps:
+    y_label: str
+    y_ticks: list[str]
+    x_label: str
+    x_ticks: list[str]
+    panels: dict[str, list[list[float | None]]]
+    chosen: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    picture: Picture
+    counts: list[list[str]]
+    """A table to go under the images, its heading first; or empty."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    """Of its files."""
+    caption: str
+    content: Lines | Dots | Curves | Heatmaps | Sheet
+
+
+def charts(findings: list[Findings], style: Style) -> list[Chart]:
+    made = [_swept(findings, style)] if len(findings) > 1 and findings[0].split == "test" else []
+    for number, found in enumerate(findings, 1):
+        rows = shown_rows(found, style)
+        own = [_distributions(found, rows, style), _groups(found, rows)] if found.split == "test" else []
+        own += [*(_grid(result) for result in rows), _curves(rows), *_sheets(found, rows)]
+        suffix, prefix = (f"-{number}", f"{captions.subject(found)}. ") if len(findings) > 1 else ("", "")
+        made += [Chart(chart.name + suffix, prefix + chart.caption, chart.content) for chart in own if chart]
+    return [chart for chart in made if chart]
+
+
+def _label(result: RowResult) -> str:
+    return result.row.label + "".join(f" ({flag})" for flag in captions.flags(result))
+
+
+def _distributions(found: Findings, rows: list[RowResult], style: Style) -> Chart | None:
+    metric, names = style.metric or found.plan.metric, found.distributions
+    series = [Series(_label(r), [r.scores.cells.get((name, metric)) for name in names]) for r in rows]
+    if not (series := [one for one in series if any(one.points)]):
+        return None
+    lines = Lines("Test distribution", f"{metric_name(metric)} (%)", names, [*map(float, range(len(names)))], series)
+    return Chart("distributions", f"Test {metric_name(metric)} on each distribution, with 95% intervals.", lines)
+
+
+def _swept(findings: list[Findings], style: Style) -> Chart | None:
+    metric, shifted = style.metric or findings[0].plan.metric, findings[0].shifted
+    settings = [list(found.variant.varied.values()) for found in findings]
+    numeric = all(len(values) == 1 and isinstance(values[0], int | float) for values in settings)
+    positions = [float(values[0] if numeric else at) for at, values in enumerate(settings)]
+    order = sorted(range(len(findings)), key=positions.__getitem__)
+    series = [
+        Series(results[0].row.label, [result.scores.cells.get((shifted, metric)) for result in results])
+        for results in zip(*(shown_rows(findings[at], style) for at in order), strict=True)
+    ]
+    if not (series := [one for one in series if any(one.points)]):
+        return None
+    ticks, keys = (
+        [", ".join(map(captions.value_text, settings[at])) for at in order],
+        ", ".join(findings[0].variant.varied),
+    )
+    lines = Lines(keys, f"{metric_name(metric)} on {shifted} (%)", ticks, sorted(positions), series)
+    return Chart("sweep", f"Test {metric_name(metric)} on {shifted} against {keys}, with 95% intervals.", lines)
+
+
+def _groups(found: Findings, rows: list[RowResult]) -> Chart | None:
+    if found.info is None or not (rows := [result for result in rows if result.scores.groups]):
+        return None
+    groups = list(rows[0].scores.groups)
+    hardest = sorted(groups, key=lambda group: sum(result.scores.groups[group].mean for result in rows))
+    sizes = found.group_sizes(ALL)
+    series = [
+        Series(
+            f"{found.info.class_names[label]}, {found.info.shortcut_names[shortcut]} (n = {sizes[label, shortcut]:,})",
+            [result.scores.groups[label, shortcut] for result in rows],
+        )
+        for label, shortcut in sorted(hardest[:_GROUPS_SHOWN])
+    ]
+    which = "each group" if len(groups) <= _GROUPS_SHOWN else f"the {_GROUPS_SHOWN} hardest of {len(groups)} groups"
+    caption = f"Accuracy on {which}, over all test distributions, with 95% intervals. n counts images, or patients."
+    return Chart("groups", caption, Dots("Accuracy (%)", [_label(result) for result in rows], series))
+
+
+def _curves(rows: list[RowResult]) -> Chart | None:
+    panels: dict[str, tuple[str, list[list[tuple[int, float]]]]] = {}
+    for result in rows:
+        seeds: list[list[StageLog]] = [record.stages for record in result.chosen.records] if result.chosen else []
+        for stages in zip(*seeds, strict=False):
+            if len(stages[0].curve) > 1:  # A stage that rows share is drawn once.
+                panels.setdefault(stages[0].key, (f"{result.row.label}\n{stages[0].name}", [s.curve for s in stages]))
+    caption = "Training loss of each stage, one line a seed. The losses differ in kind, so their scales do too."
+    return Chart("curves", caption, Curves(list(panels.values()))) if panels else None
+
+
+def _grid(result: RowResult) -> Chart | None:
+    """For a row whose candidates are a full grid over one or two settings."""
+    keys = list(result.trials[0].candidate.varied)
+    if not result.selects or len(keys) not in (1, 2) or result.chosen is None:
+        return None
+
+    def place(varied: dict[str, Any]) -> tuple[str, str]:
+        values = [captions.value_text(varied.get(key)) for key in keys]
+        return values[0] if len(keys) == 2 else "", values[-1]
+
+    trials = {place(trial.candidate.varied): trial for trial in result.trials}
+    ys, xs = (list(dict.fromkeys(side)) for side in zip(*trials, strict=True))
+    if len(list(product(ys, xs))) != len(result.trials) or max(len(ys), len(xs)) > _GRID_SIDE:
+        return None
+    panels = {
+        rule: [[None if (score := trials[y, x].score(rule)) is None else 100 * score for x in xs] for y in ys]
+        for rule in dict.fromkeys([result.rule, "train_accuracy", "worst_group"])
+        if rule in result.chosen.scores
+    }
+    y, x = place(result.chosen.candidate.varied)
+    maps = Heatmaps(keys[0] if len(keys) == 2 else "", ys, keys[-1], xs, panels, (ys.index(y), xs.index(x)))
+    caption = f"{result.row.label}'s grid: validation scores in percent. The box marks the choice by {result.rule}."
+    return Chart(f"grid_{slug(result.row.name)}", caption, maps)
+
+
+def _sheets(found: Findings, rows: list[RowResult]) -> list[Chart]:
+    if found.info is None or found.private:
+        return []
+    counts = _counts(found.info)
+    made = [
+        Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, Sheet(picture, [] if at else counts))
+        for at, picture in enumerate(found.archive.data_pictures(found.info.fingerprint))
+    ]
+    shown: dict[tuple[str, bytes], tuple[str, int, Picture, list[str]]] = {}
+    for result in rows:
+        for record in result.chosen.records[:1] if result.chosen else []:
+            pictures = [picture for picture in found.archive.pictures(record) if picture.images.size]
+            for at, picture in enumerate(pictures):
+                earlier = sum(other.name == picture.name for other in pictures[:at])
+                name = f"{slug(picture.name)}_{slug(result.row.name)}" + (f"_{earlier + 1}" if earlier else "")
+                key = picture.name, picture.images.tobytes()  # Rows that share a model share its picture.
+                shown.setdefault(key, (name, record.seed, picture, []))[-1].append(result.row.label)
+    return made + [
+        Chart(name, f"{picture.title.rstrip('.')}: {captions.listed(labels)}, seed {seed}.", Sheet(picture, []))
+        for name, seed, picture, labels in shown.values()
+    ]
+
+
+def _counts(info: DataInfo) -> list[list[str]]:
+    splits = {"training": "train", "validation": "validation"} | {f"test: {d}": f"test_{d}" for d in info.distributions}
+    counts = {title: info.counts[split] for title, split in splits.items() if split in info.counts}
+    groups = list(product(enumerate(info.class_names), enumerate(info.shortcut_names)))
+    rows = [
+        [f"{class_name}, {shortcut_name}", *(f"{table[label][shortcut]:,}" for table in counts.values())]
+        for (label, class_name), (shortcut, shortcut_name) in groups[:_GROUPS_COUNTED]
+    ]
+    more = [[f"and {len(groups) - len(rows):,} more groups"]] if len(groups) > len(rows) else []
+    return [["Images in each group", *counts], *rows, *more]

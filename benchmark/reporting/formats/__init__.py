@@ -1,0 +1,1 @@
+"""Writing tables as LaTeX, Markdown, CSV, HTML and terminal text."""

@@ -1,0 +1,79 @@
+"""Tables for a terminal."""
+
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from shortcut_bench.reporting.escaping import plain
+from shortcut_bench.reporting.tables.captions import BOLD_NOTE
+from shortcut_bench.reporting.tables.table import Cell, Line, Table, spread_widths
+
+_PROSE_WIDTH = 110
+_UNLIMITED = 10_000
+_ASCII = str.maketrans({"±": "+-", "∗": "*", "†": "+", "‡": "++", "§": "#", "–": "-", "‘": "'", "’": "'"})
+
+
+def show(table: Table, lead: Sequence[str] = ()) -> None:
+    """Print on standard output. Where the terminal is narrow, a cell's spread goes under its mean; no digit is cut."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    room = console.width if console.is_terminal else _UNLIMITED
+    console.size = (_UNLIMITED, console.height)
+    grid = _grid(table, stacked=False)
+    if console.measure(grid).maximum > room:
+        grid = _grid(table, stacked=True)
+    width = min(room, _PROSE_WIDTH)
+    console.print(_text(table.caption, "bold"), width=width)
+    console.print(grid)
+    for sentence in lead:
+        console.print(_text(sentence), width=width)
+    notes = [note for note in table.notes if note != BOLD_NOTE or console.is_terminal]
+    if lead and notes:
+        console.print()
+    for note in notes:
+        console.print(_text(note, "dim"), width=width)
+    console.print()
+
+
+def _grid(table: Table, stacked: bool) -> Grid:
+    grid = Grid(box=box.HORIZONTALS, pad_edge=False, padding=(0, 0, 0, 0 if stacked else 1), header_style="")
+    grouped = any(column.group for column in table.columns)
+    grid.add_column("\nMethod" if grouped else "Method")
+    for group, run in groupby(table.columns, key=lambda column: column.group):
+        for at, column in enumerate(run):
+            heading = _text(column.name)
+            if grouped:
+                heading = Text("\n").join([_text("" if at else group), heading])
+            grid.add_column(heading, justify="left" if column.is_text else "right", max_width=60, overflow="fold")
+    widest = spread_widths(table.sections)
+    for section in table.sections:
+        if section.title:
+            grid.add_row(_text(section.title, "italic cyan"))
+        for line in section.lines:
+            grid.add_row(
+                _label(line, stacked), *(_cell(c, w, stacked) for c, w in zip(line.cells, widest, strict=True))
+            )
+        grid.add_section()
+    return grid
+
+
+def _label(line: Line, stacked: bool) -> Text:
+    flags = [_text(f"({', '.join(line.flags)})", "yellow")] if line.flags else []
+    return Text("\n" if stacked else " ").join([_text(line.label + line.marks), *flags])
+
+
+def _cell(cell: Cell, spread_width: int, stacked: bool) -> Text:
+    text = _text(cell.text, "bold" if cell.bold else "yellow" if cell.muted else "")
+    spread = cell.spread if stacked else cell.spread.replace(" ", " " * (1 + spread_width - len(cell.spread)), 1)
+    return Text("\n" if stacked else " ").join([text, _text(spread, "dim")]) if cell.spread else text
+
+
+def _text(text: str, style: str = "") -> Text:
+    text, encoding = plain(text), getattr(sys.stdout, "encoding", None) or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        text = text.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+    return Text(text, style)

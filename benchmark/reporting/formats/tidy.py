@@ -1,0 +1,99 @@
+"""The findings as tidy rows: table.csv, comparisons.csv and `load_results`."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from shortcut_bench.reporting.escaping import spreadsheet
+from shortcut_bench.reporting.results.findings import ALL, Findings, Key, RowResult
+from shortcut_bench.reporting.results.selection import Trial
+from shortcut_bench.reporting.statistics.metrics import METRICS
+from shortcut_bench.reporting.tables.captions import setting_text
+from shortcut_bench.reporting.tables.detail_tables import RULE_KEYS, trial_status
+from shortcut_bench.reporting.tables.score_tables import shown_distributions, shown_rows
+from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.reporting.tables.verdict import against_baseline
+
+COLUMNS = (
+    *("suite", "method", "distribution", "metric", "mean", "std", "ci_low", "ci_high", "n"),
+    *("label", "status", "collapsed", "bold", "given", "class_balanced", "rule", "candidates", "setting", "chosen"),
+    *("interval_covers", "variant", "preset", "sweep"),
+)
+COMPARISON_COLUMNS = (
+    *("suite", "variant", "distribution", "metric", "family", "method", "other"),
+    *("difference", "p", "p_welch", "p_holm", "told_apart"),
+)
+
+
+def score_rows(found: Findings, style: Style) -> Iterator[dict[str, Any]]:
+    """A hole has a row too, with no figures and n = 0."""
+    rows = shown_rows(found, style)
+    if found.split == "test":
+        bold = {key: found.bold(key, rows) for key in _test_keys(found)}
+        for result in rows:
+            for key, names in bold.items():
+                yield _row(found, result, result.chosen, key, result.status) | {"bold": result.row.name in names}
+        return
+    for result in rows:
+        for trial in result.trials:
+            for rule, key in RULE_KEYS.items():
+                if rule in trial.scores or rule in ("train_accuracy", result.rule):
+                    yield _row(found, result, trial, key, trial_status(result, trial))
+
+
+def comparison_rows(found: Findings, style: Style) -> Iterator[dict[str, Any]]:
+    rows = shown_rows(found, style)
+    families = [(found.headline, "against the baseline", against_baseline(found, rows))] + [
+        (key, f"given {rivals[0].given}", found.comparisons(key, rivals))
+        for key in _test_keys(found)
+        for rivals in found.peers(key, rows)
+    ]
+    for key, family, comparisons in families:
+        for c in comparisons:
+            where = found.plan.suite, setting_text(found.variant.varied), *key, family
+            outcome = c.first, c.second, c.difference, *(f"{p:.3g}" for p in (c.p, c.p_welch, c.p_holm)), c.told_apart
+            yield dict(zip(COMPARISON_COLUMNS, (*where, *outcome), strict=True))
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_field(row[column]) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _test_keys(found: Findings) -> list[Key]:
+    return [(name, metric) for name in [*shown_distributions(found), ALL] for metric in METRICS]
+
+
+def _row(found: Findings, result: RowResult, trial: Trial | None, key: Key, status: str) -> dict[str, Any]:
+    scores = found.scores(trial)
+    cell = scores.cells.get(key)
+    figures = (cell.mean, cell.std, cell.low, cell.high, cell.n) if cell else (None, None, None, None, 0)
+    covers = "" if cell is None or cell.low is None else f"{'seeds and ' * (cell.n > 1)}{found.split} sampling"
+    return dict(zip(COLUMNS, (found.plan.suite, result.row.name, *key, *figures), strict=False)) | {
+        "label": result.row.label,
+        "status": "not_applicable" if cell is None and status in ("done", "partial") else status,
+        "collapsed": bool(scores.collapsed),
+        "bold": False,
+        "given": result.given,
+        "class_balanced": result.class_balanced,
+        "rule": result.rule if result.selects else "",
+        "candidates": len(result.trials),
+        "setting": setting_text(trial.candidate.varied) if trial else "",
+        "chosen": trial is not None and trial is result.chosen,
+        "interval_covers": covers,
+        "variant": setting_text(found.variant.varied),
+        "preset": found.plan.preset,
+        "sweep": found.plan.sweep_id,
+    }
+
+
+def _field(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:z.4f}"
+    return "" if value is None else spreadsheet(str(value))

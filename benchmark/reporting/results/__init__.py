@@ -1,0 +1,1 @@
+"""Which runs a report is about, and which candidate of each row."""

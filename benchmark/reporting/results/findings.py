@@ -1,0 +1,208 @@
+"""From a sweep's records to its findings: for each data set and row, what ran, what was chosen and how it scored."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import combinations
+
+from shortcut_bench.core.data import GROUP_SELECT, TEST_PREFIX, VALIDATION, DataInfo
+from shortcut_bench.core.needs import INFERRED_GROUPS, SELECTION_RULES, Need
+from shortcut_bench.records.plan import Plan, Row, Variant
+from shortcut_bench.records.record import Predictions, Record
+from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.reporting.results.selection import RULES, Trial, choose
+from shortcut_bench.reporting.results.sweeps import Sweep
+from shortcut_bench.reporting.statistics import metrics
+from shortcut_bench.reporting.statistics.comparisons import Comparison, compare, leaders
+from shortcut_bench.reporting.statistics.estimates import Estimate, Evidence, by_group, measure
+from shortcut_bench.reporting.statistics.sampling import Sample
+
+SPLITS = ("test", "validation")
+ALL = "all"
+NOTHING = "nothing"
+GIVEN = (NOTHING, *(need.value for need in Need))
+USUAL_DISTRIBUTIONS = ["train", "neutral", "anti"]
+Key = tuple[str, str]
+"""(distribution, metric)."""
+
+
+@dataclass
+class Scores:
+    """One setting's seeds, measured."""
+
+    cells: dict[Key, Estimate] = field(default_factory=dict)
+    evidence: dict[Key, Evidence] = field(default_factory=dict)
+    groups: dict[tuple[int, int], Estimate] = field(default_factory=dict)
+    collapsed: int = 0
+    """In how many seeds."""
+
+
+@dataclass
+class RowResult:
+    row: Row
+    rule: str
+    trials: list[Trial]
+    runs: Counter[str]
+    """How many are `done`, `failed`, `not_applicable`, `unreadable` and `missing`."""
+    unfinished: list[Record]
+    """The records of runs that failed or do not apply."""
+    chosen: Trial | None = None
+    scores: Scores = field(default_factory=Scores)
+
+    @property
+    def selects(self) -> bool:
+        return len(self.trials) > 1
+
+    @property
+    def given(self) -> str:
+        """The most privileged information that the row had, in training or in selection."""
+        by_rule = [Need.VALIDATION_GROUPS.value] if self.selects and self.rule == "worst_group" else []
+        return max([NOTHING, *by_rule, *(need for need in self.row.needs if need in GIVEN)], key=GIVEN.index)
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.given == Need.SHORTCUT_FREE_DATA
+
+    @property
+    def class_balanced(self) -> bool:
+        return bool((self.chosen or self.trials[0]).candidate.config.get("training", {}).get("class_balanced"))
+
+    @property
+    def status(self) -> str:
+        """`done`, `partial`, `failed`, `missing` or `not_applicable`."""
+        waiting = self.runs["missing"] + self.runs["unreadable"] + self.runs["failed"]
+        if self.chosen:
+            return "partial" if waiting else "done"
+        return "failed" if self.runs["failed"] else "missing" if waiting else "not_applicable"
+
+
+class Findings:
+    """One data set's table. With `split="validation"`, no test split is ever scored."""
+
+    def __init__(self, archive: Archive, sweep: Sweep, variant: Variant, rule: str | None, split: str) -> None:
+        self.archive, self.sweep, self.variant, self.split = archive, sweep, variant, split
+        self.plan: Plan = sweep.plan
+        self.rule = rule or self.plan.rule
+        self.info: DataInfo | None = archive.data_info(variant.data_key)
+        self.distributions = list(self.info.distributions if self.info else USUAL_DISTRIBUTIONS)
+        self._samples: dict[str, Sample] = {}
+        self._scores: dict[tuple[str, ...], Scores] = {}
+        self._tests: dict[tuple[Key, tuple[str, ...]], list[Comparison]] = {}
+        self.rows = [self._gather(row) for row in self.plan.rows]
+
+    @property
+    def private(self) -> bool:
+        return self.info is None or self.info.private
+
+    @property
+    def shifted(self) -> str:
+        """The distribution that is furthest from training."""
+        return "anti" if "anti" in self.distributions else self.distributions[-1]
+
+    @property
+    def headline(self) -> Key:
+        """A single distribution may hold only some of the groups; their union holds them all."""
+        return ALL if len(self.distributions) > 1 else self.distributions[0], "worst_group_accuracy"
+
+    @cached_property
+    def switchable_rules(self) -> list[str]:
+        scored = {rule for result in self.rows for trial in result.trials for rule in trial.scores}
+        return [rule for rule in SELECTION_RULES if rule in scored]
+
+    def scores(self, trial: Trial | None) -> Scores:
+        if trial is None or not trial.records:
+            return Scores()
+        key = tuple(record.run_id for record in trial.records)
+        if key not in self._scores:
+            # A running sweep may have set a run aside since it was gathered.
+            runs = [run for record in trial.records if (run := self._read(record.fingerprint, record.run_id)[1])]
+            measured = self._measure_test if self.split == "test" else self._measure_validation
+            self._scores[key] = measured(runs) if runs else Scores()
+            if self.split != "test" and INFERRED_GROUPS in trial.scores:
+                own = tuple(100 * value for value in trial.scores[INFERRED_GROUPS])
+                self._scores[key].cells[VALIDATION, INFERRED_GROUPS] = Estimate(own, None, None)
+        return self._scores[key]
+
+    def group_sizes(self, distribution: str) -> dict[tuple[int, int], int]:
+        """How many units (images, or patients) each (label, shortcut) has, in a distribution that was scored."""
+        sample = self._samples[distribution]
+        return dict(zip(sample.group_keys, sample.groups.unit_counts.tolist(), strict=True))
+
+    def peers(self, key: Key, rows: list[RowResult]) -> list[list[RowResult]]:
+        """The sets of two or more rows that have this cell and were given the same information, but for oracles."""
+        scored = [result for result in rows if key in result.scores.cells and not result.is_oracle]
+        sets = [[result for result in scored if result.given == given] for given in GIVEN]
+        return [rivals for rivals in sets if len(rivals) > 1]
+
+    def comparisons(self, key: Key, rivals: list[RowResult]) -> list[Comparison]:
+        evidence = {result.row.name: result.scores.evidence[key] for result in rivals}
+        if (key, tuple(evidence)) not in self._tests:
+            self._tests[key, tuple(evidence)] = compare(evidence, list(combinations(evidence, 2)))
+        return self._tests[key, tuple(evidence)]
+
+    def bold(self, key: Key, rows: list[RowResult]) -> set[str]:
+        names: set[str] = set()
+        for rivals in self.peers(key, rows):
+            means = {result.row.name: result.scores.cells[key].mean for result in rivals}
+            names |= leaders(means, self.comparisons(key, rivals))
+        return names
+
+    def _gather(self, row: Row) -> RowResult:
+        result = RowResult(row, row.rule or self.rule, [Trial(c) for c in row.candidates], Counter(), [])
+        fingerprint = self.info.fingerprint if self.info else ""
+        for trial in result.trials:
+            for run_id in trial.candidate.run_ids:
+                record, splits = self._read(fingerprint, run_id) if self.info else (None, {})
+                if record is None:
+                    result.runs["unreadable" if (fingerprint, run_id) in self.archive.unreadable else "missing"] += 1
+                    continue
+                result.runs[record.status] += 1
+                if record.status == "done":
+                    trial.add(record, {name: splits[name] for name in (VALIDATION, GROUP_SELECT) if name in splits})
+                else:
+                    result.unfinished.append(record)
+        result.chosen = choose(result.trials, result.rule)
+        result.scores = self.scores(result.chosen)
+        return result
+
+    def _read(self, fingerprint: str, run_id: str) -> tuple[Record | None, dict[str, Predictions]]:
+        record, splits = self.archive.run(fingerprint, run_id)
+        counted = {name: _weighed(seen) for name, seen in splits.items()}
+        return record, {name: seen for name, seen in counted.items() if len(seen.labels)}
+
+    def _sample(self, name: str, seen: Predictions) -> Sample:
+        if name not in self._samples:
+            self._samples[name] = Sample(seen)
+        return self._samples[name]
+
+    def _measure_test(self, runs: list[dict[str, Predictions]]) -> Scores:
+        scores = Scores()
+        present = [name for name in self.distributions if all(TEST_PREFIX + name in run for run in runs)]
+        splits = {name: [run[TEST_PREFIX + name] for run in runs] for name in present}
+        if present == self.distributions:
+            splits[ALL] = [metrics.pool(run[TEST_PREFIX + name] for name in present) for run in runs]
+            scores.groups = by_group(self._sample(ALL, splits[ALL][0]), splits[ALL])
+            scores.collapsed = sum(map(metrics.is_collapsed, splits[ALL]))
+        for name, seeds in splits.items():
+            for metric in metrics.METRICS:
+                if measured := measure(metric, self._sample(name, seeds[0]), seeds):
+                    scores.cells[name, metric], scores.evidence[name, metric] = measured
+        return scores
+
+    def _measure_validation(self, runs: list[dict[str, Predictions]]) -> Scores:
+        scores = Scores(collapsed=sum(metrics.is_collapsed(run[VALIDATION]) for run in runs if VALIDATION in run))
+        for split, metric in RULES.values():
+            seeds = [run[split] for run in runs if split in run]
+            if seeds and (measured := measure(metric.__name__, self._sample(split, seeds[0]), seeds)):
+                scores.cells[split, metric.__name__] = measured[0]
+        return scores
+
+
+def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str = "test") -> list[Findings]:
+    return [Findings(archive, sweep, variant, rule, split) for variant in sweep.plan.variants]
+
+
+def _weighed(seen: Predictions) -> Predictions:
+    """Without the examples that count for nothing."""
+    keep = seen.weights > 0
+    return seen if keep.all() else Predictions(*(getattr(seen, column.name)[keep] for column in fields(seen)))

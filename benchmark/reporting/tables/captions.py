@@ -1,0 +1,185 @@
+"""Captions and notes: what a reader must know to trust a table."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from shortcut_bench.core.data import TEST_PREFIX
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.phrases import counted, listed
+from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
+from shortcut_bench.reporting.results.selection import RULE_MEANINGS
+from shortcut_bench.reporting.statistics.metrics import COLLAPSE_SHARE
+from shortcut_bench.reporting.tables.table import Spread
+
+GIVEN_TITLES = {
+    NOTHING: "Given no group labels",
+    Need.VALIDATION_GROUPS.value: "Given validation groups",
+    Need.TRAINING_GROUPS.value: "Given training groups",
+    Need.SHORTCUT_FREE_DATA.value: "Given shortcut-free data (oracle)",
+}
+GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", "†", "‡", "∗"], strict=True))
+BALANCED_MARK = "§"
+BOLD_NOTE = (
+    "Bold: the best, and whatever a paired test cannot tell from it (Holm's correction, 5% level), "
+    "among methods given the same information. Oracles are never bold."
+)
+_MARK_NOTES = {
+    "∗": "An oracle: trained on shortcut-free data.",
+    "†": "Uses the group labels of validation data, to fit or to choose its setting.",
+    "‡": "Uses the group labels of training data.",
+    BALANCED_MARK: "Class-balanced: its classifier weighs the classes equally.",
+}
+_PATH = re.compile(r"""(?<![^\s='"(\[])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^'"\n]*""")
+
+
+def setting_text(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def without_paths(text: str) -> str:
+    return _PATH.sub("PATH", text)
+
+
+def without_files(command: str) -> str:
+    """For private data: the values of `data.*` keys name the user's files and columns."""
+    return without_paths(re.sub(r"""(?<=')(data\.\w+)=[^']*|\b(data\.\w+)=\S*""", r"\1\2=...", command))
+
+
+def subject(found: Findings) -> str:
+    varied = f" ({setting_text(found.variant.varied)})" if found.variant.varied else ""
+    return f"{found.plan.title or found.plan.suite}{varied}"
+
+
+def data_text(found: Findings) -> str:
+    if found.info is None:
+        return "data not yet prepared"
+    used, named = found.info.images_used, found.info.images_listed
+    return f"{used:,} of {named:,} listed images" if named > used else counted(used, "image")
+
+
+def seed_counts(found: Findings, rows: list[RowResult]) -> list[int]:
+    """Of the rows that have figures, or else as planned."""
+    finished = {len(result.chosen.records) for result in rows if result.chosen}
+    return sorted(finished or {len(found.plan.seeds)})
+
+
+def seeds_text(found: Findings, rows: list[RowResult]) -> str:
+    counts = seed_counts(found, rows)
+    return counted(counts[0], "seed") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"
+
+
+def provenance(found: Findings, rows: list[RowResult]) -> str:
+    """The part of every caption that says what was run."""
+    overrides = [
+        f"{override.partition('=')[0]}=..."
+        if found.private and override.startswith("data.")
+        else without_paths(override)
+        for override in found.plan.overrides
+    ]
+    changes = f" with {'; '.join(overrides)}" if overrides else ""
+    return (
+        f"Preset {found.plan.preset}{changes}; {data_text(found)}; {seeds_text(found, rows)}; "
+        f"selection rule {found.rule}."
+    )
+
+
+def spread_text(found: Findings, rows: list[RowResult], spread: Spread, intervals: bool = False) -> str:
+    return describe_spread(seed_counts(found, rows), spread, intervals)
+
+
+def describe_spread(counts: list[int], spread: Spread, intervals: bool = False) -> str:
+    """`counts` are the rows' numbers of seeds, in rising order."""
+    intervals = intervals or spread == "interval"
+    if counts == [1]:
+        return (
+            "With one seed, 95% intervals and tests cover test sampling only."
+            if intervals
+            else ("With one seed there is no spread, and tests cover test sampling only.")
+        )
+    text = "Mean ± standard deviation over seeds." if spread == "std" else "Means over seeds."
+    if intervals:
+        lone = " (test sampling only, for a row with one seed)" if counts[0] == 1 else ""
+        text += f" 95% intervals cover seeds and test sampling{lone}."
+    return text
+
+
+def flags(result: RowResult) -> tuple[str, ...]:
+    return ("collapsed",) * bool(result.scores.collapsed) + ("partial",) * (result.status == "partial")
+
+
+def hole_text(result: RowResult) -> str:
+    return result.status if result.status in ("failed", "missing") else "n/a"
+
+
+def mark_notes(marks: Iterable[str]) -> list[str]:
+    used = set("".join(marks))
+    return [f"{mark} {note}" for mark, note in _MARK_NOTES.items() if mark in used]
+
+
+def run_notes(found: Findings, rows: list[RowResult]) -> list[str]:
+    """Holes, collapses and what the runs had to say. Rows with the same note share it."""
+    labels: dict[str, list[str]] = {}
+    for result in rows:
+        for note in _row_notes(found, result):
+            labels.setdefault(note, []).append(result.row.label)
+    notes = [f"{listed(names)}: {note}" for note, names in labels.items()]
+    if len(seed_counts(found, rows)) > 1:
+        notes.append("Seeds: " + "; ".join(f"{r.row.label} {len(r.chosen.records)}" for r in rows if r.chosen) + ".")
+    return notes
+
+
+def selection_notes(rows: list[RowResult]) -> list[str]:
+    notes = [
+        f"{result.row.label}: {setting_text(result.chosen.candidate.varied) or 'one setting'}, chosen from "
+        f"{len(result.trials)} candidates by {result.rule} ({RULE_MEANINGS.get(result.rule, 'its own rule')})."
+        for result in rows
+        if result.selects and result.chosen
+    ]
+    if not all(result.selects for result in rows):
+        notes.append(f"{'Other rows have' if any(r.selects for r in rows) else 'Each row has'} one candidate.")
+    return notes
+
+
+def suite_notes(found: Findings) -> list[str]:
+    if found.info is None:
+        return ["The data has not been prepared, so nothing has run.", *found.plan.notes]
+    absent = [
+        f"{split.removeprefix(TEST_PREFIX)} is n/a: {_sentence(reason)}"
+        for split, reason in found.info.unavailable.items()
+        if split.startswith(TEST_PREFIX)
+    ]
+    return list(dict.fromkeys([*absent, *found.info.notes, *found.plan.notes]))
+
+
+def _row_notes(found: Findings, result: RowResult) -> list[str]:
+    runs, notes = result.runs, []
+    if holes := [f"{runs[state]} {state}" for state in ("failed", "unreadable", "missing") if runs[state]]:
+        notes.append(f"{result.status}; {runs['done']} of {counted(runs.total(), 'run')} done, {', '.join(holes)}.")
+    elif runs["done"] and result.chosen is None:
+        notes.append(f"n/a: this data has no validation split for the rule {result.rule}.")
+    reasons = dict.fromkeys((record.status, record.reason) for record in result.unfinished)
+    for status, reason in list(reasons)[:3]:
+        if status == "not_applicable":
+            notes.append(f"n/a{' in some runs' if runs['done'] else ''}: {_sentence(reason)}")
+        elif not found.private:  # An error's message can name any file.
+            notes.append(f"failed with: {_sentence(reason)}")
+    if result.chosen:
+        if collapsed := result.scores.collapsed:
+            seeds = len(result.chosen.records)
+            which = f" in {collapsed} of {seeds} seeds" if collapsed < seeds else ""
+            notes.append(f"collapsed to one class{which} (one answer for {COLLAPSE_SHARE:.0%} or more of every class).")
+        notes += dict.fromkeys(note for record in result.chosen.records for note in record.notes)
+    return notes
+
+
+def _sentence(reason: str) -> str:
+    text = " ".join(reason.split())
+    return f"{text[:300]}..." if len(text) > 300 else f"{text.rstrip('.')}."

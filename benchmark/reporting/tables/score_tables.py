@@ -1,0 +1,154 @@
+"""The tables of test scores: one metric in the paper's layout, and the overview."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from shortcut_bench.core.data import TEST_PREFIX
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.table_6 import TABLE_6
+from shortcut_bench.records.plan import Quoted
+from shortcut_bench.reporting.escaping import slug
+from shortcut_bench.reporting.results.findings import ALL, GIVEN, USUAL_DISTRIBUTIONS, Findings, Key, RowResult
+from shortcut_bench.reporting.statistics.metrics import METRICS
+from shortcut_bench.reporting.tables import captions
+from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Style, Table, interval_text, number_cell
+
+_SHORT_NAMES = {"balanced_accuracy": "Balanced", "worst_group_accuracy": "Worst group"}
+
+
+def shown_rows(found: Findings, style: Style) -> list[RowResult]:
+    by_name = {result.row.name: result for result in found.rows}
+    for name in style.methods or []:
+        if name not in by_name:
+            raise unknown_name("method", name, by_name, f"sweep {found.plan.sweep_id}")
+    if style.methods:
+        return [by_name[name] for name in dict.fromkeys(style.methods)]
+    if set(by_name) <= set(TABLE_6):
+        return [by_name[name] for name in TABLE_6 if name in by_name]
+    return sorted(found.rows, key=lambda result: GIVEN.index(result.given))
+
+
+def sections(
+    rows: list[RowResult],
+    cells: Callable[[RowResult], list[Cell]],
+    flags: Callable[[RowResult], tuple[str, ...]] = captions.flags,
+) -> list[Section]:
+    """Rows are set apart by what they were given. Table 6's rows keep its layout, and an order that a user chose
+    is kept too; there, a mark says what a row was given."""
+    givens = [given for given, _ in groupby(result.given for result in rows)]
+    titled = 1 < len(givens) == len(set(givens)) and not {result.row.name for result in rows} <= set(TABLE_6)
+
+    def line(result: RowResult) -> Line:
+        marks = captions.GIVEN_MARKS[result.given] * (not titled) + captions.BALANCED_MARK * result.class_balanced
+        return Line(result.row.label, cells(result), marks, flags(result))
+
+    if titled:
+        runs = groupby(rows, key=lambda result: result.given)
+        return [Section([line(result) for result in run], captions.GIVEN_TITLES[given]) for given, run in runs]
+    return [Section([line(result) for result in run]) for _, run in groupby(rows, key=lambda r: r.row.family)]
+
+
+def table_label(found: Findings, kind: str = "", chosen: str | None = None) -> str:
+    number = f"-{found.plan.variants.index(found.variant) + 1}" if len(found.plan.variants) > 1 else ""
+    return (chosen or f"tab:{slug(found.plan.suite)}{f'-{kind}' if kind else ''}") + number
+
+
+def captioned(
+    label: str, caption: str, columns: list[Column], body: list[Section], notes: list[str], style: Style
+) -> Table:
+    """Under a user's own caption, ours becomes the first note: the table still says what was run."""
+    if style.caption is None:
+        return Table(label, caption, columns, body, notes)
+    return Table(label, style.caption, columns, body, [caption, *notes])
+
+
+def shown_distributions(found: Findings) -> list[str]:
+    """Those that the data cannot have keep their column, as n/a."""
+    unavailable = found.info.unavailable if found.info else {}
+    if not set(found.distributions) <= set(USUAL_DISTRIBUTIONS):
+        return found.distributions
+    return [name for name in USUAL_DISTRIBUTIONS if name in found.distributions or TEST_PREFIX + name in unavailable]
+
+
+def score_cell(result: RowResult, key: Key, style: Style, bold: set[str]) -> Cell:
+    if key not in result.scores.cells:
+        return Cell(captions.hole_text(result), muted=True)
+    return number_cell(result.scores.cells[key], style, result.row.name in bold)
+
+
+def metric_table(found: Findings, style: Style, kind: str = "", with_union: bool = False) -> Table:
+    metric, rows = style.metric or found.plan.metric, shown_rows(found, style)
+    union = [ALL] if len(found.distributions) > 1 and (with_union or metric == "worst_group_accuracy") else []
+    keys = [(name, metric) for name in [*shown_distributions(found), *union]]
+    bold = {key: found.bold(key, rows) for key in keys}
+    quotes = [quote for quote in found.plan.quoted if style.quoted and quote.metric == metric]
+    if style.quoted and not quotes:
+        others = sorted({quote.metric for quote in found.plan.quoted})
+        cure = f"Choose the metric {' or '.join(others)}." if others else "Leave that option out."
+        raise InputError(f"the suite {found.plan.suite} quotes no published {metric} figures.\n{cure}")
+    quoted = [
+        (quote, name, "Quoted" if len(quotes) == 1 else f"Quoted ({number})")
+        for number, quote in enumerate(quotes, 1)
+        for name in [*shown_distributions(found), ALL]
+        if any(name in figures for figures in quote.figures.values())
+    ]
+
+    def cells(result: RowResult) -> list[Cell]:
+        theirs = [_quoted_cell(quote, result.row.name, name, style) for quote, name, _ in quoted]
+        return [score_cell(result, key, style, bold[key]) for key in keys] + theirs
+
+    columns = [Column(name, "Ours" if quotes else "", is_distribution=True) for name, _ in keys]
+    columns += [Column(name, group, is_distribution=True) for _, name, group in quoted]
+    sources = dict.fromkeys(f"{group} from {quote.source}; not measured here." for quote, _, group in quoted)
+    caption = f"{captions.subject(found)}: {metric_name(metric)} in percent. {captions.provenance(found, rows)}"
+    caption = f"{caption} {captions.spread_text(found, rows, style.spread)}"
+    body = sections(rows, cells)
+    notes = [*sources, *_notes(found, rows, body, bool(union))]
+    return captioned(table_label(found, kind, style.label), caption, columns, body, notes, style)
+
+
+def overview_table(found: Findings, style: Style) -> Table:
+    """Accuracy on each distribution, beside the scores that a constant answer or the shortcut cannot earn."""
+    rows = shown_rows(found, style)
+    further = [m for m in dict.fromkeys([found.plan.metric, *found.plan.also_show, style.metric]) if m == "auroc"]
+    keys = [(name, "accuracy") for name in shown_distributions(found)]
+    keys += [(found.shifted, metric) for metric in ["balanced_accuracy", *further]] + [found.headline]
+    bold = {key: found.bold(key, rows) for key in keys}
+    with_interval = style.spread != "interval"
+
+    def cells(result: RowResult) -> list[Cell]:
+        worst = result.scores.cells.get(found.headline)
+        interval = Cell(interval_text(worst, min(style.decimals, 1)), value=worst.low) if worst else Cell("")
+        return [score_cell(result, key, style, bold[key]) for key in keys] + [interval] * with_interval
+
+    columns = [Column(name, _SHORT_NAMES.get(metric, METRICS[metric]), True) for name, metric in keys]
+    columns += [Column("95% interval", columns[-1].group)] * with_interval
+    caption = f"{captions.subject(found)}: test scores in percent. {captions.provenance(found, rows)}"
+    caption = f"{caption} {captions.spread_text(found, rows, style.spread, intervals=True)}"
+    body = sections(rows, cells)
+    notes = _notes(found, rows, body, found.headline[0] == ALL)
+    return captioned(table_label(found, "overview", style.label), caption, columns, body, notes, style)
+
+
+def metric_name(metric: str) -> str:
+    return "AUROC" if metric == "auroc" else METRICS[metric].lower()
+
+
+def _quoted_cell(quote: Quoted, row: str, distribution: str, style: Style) -> Cell:
+    """With no more decimals than were published."""
+    if (figure := quote.figures.get(row, {}).get(distribution)) is None:
+        return Cell("–", muted=True)
+    published = max(len(f"{f:g}".partition(".")[2]) for figures in quote.figures.values() for f in figures.values())
+    return Cell(f"{figure:.{min(published, style.decimals)}f}", muted=True, value=figure)
+
+
+def _notes(found: Findings, rows: list[RowResult], body: list[Section], with_union: bool) -> list[str]:
+    lines = [line for section in body for line in section.lines]
+    return [
+        *captions.mark_notes(line.marks for line in lines),
+        *[captions.BOLD_NOTE] * any(cell.bold for line in lines for cell in line.cells),
+        *["‘all’ pools the test distributions, so its worst group is the worst of every group."] * with_union,
+        *captions.run_notes(found, rows),
+        *captions.selection_notes(rows),
+        *captions.suite_notes(found),
+    ]

@@ -1,0 +1,113 @@
+"""The answer in words: which methods resist the shortcut, and how sure that is."""
+
+from dataclasses import dataclass
+
+from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
+from shortcut_bench.reporting.statistics.comparisons import Comparison, compare
+from shortcut_bench.reporting.statistics.estimates import Estimate
+from shortcut_bench.reporting.tables import captions
+
+BASELINE = "naive_class"
+
+
+@dataclass(frozen=True)
+class Standing:
+    result: RowResult
+    worst_group: Estimate
+    kind: str
+    """`resists`, `helps`, `unproven`, `collapsed`, `baseline` or `oracle`."""
+
+    @property
+    def remark(self) -> str:
+        """What sets the row apart from a plain, finished one."""
+        result = self.result
+        given = [] if result.given == NOTHING or result.is_oracle else [captions.GIVEN_TITLES[result.given].lower()]
+        return ", ".join(
+            given + ["class-balanced"] * result.class_balanced + ["partial"] * (result.status == "partial")
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    details: list[str]
+    certainty: str
+    caveat: str
+    standings: list[Standing]
+    """The best worst group first."""
+    chance: float
+
+
+def against_baseline(found: Findings, rows: list[RowResult]) -> list[Comparison]:
+    key = found.headline
+    evidence = {r.row.name: r.scores.evidence[key] for r in found.rows if key in r.scores.evidence}
+    rivals = [r.row.name for r in rows if r.row.name in evidence and r.row.name != BASELINE and not r.is_oracle]
+    return compare(evidence, [(name, BASELINE) for name in rivals]) if BASELINE in evidence else []
+
+
+def judge(found: Findings, rows: list[RowResult]) -> Verdict:
+    """A method resists if its worst group is surely above chance and, where the baseline ran, above the baseline's."""
+    key, chance = found.headline, 100 / len(found.info.class_names) if found.info else 50.0
+    tests = {comparison.first: comparison for comparison in against_baseline(found, rows)}
+    scored = sorted((r for r in rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
+    standings = [_standing(r, r.scores.cells[key], tests.get(r.row.name), chance) for r in scored]
+    if not standings:
+        return Verdict("There are no results yet.", [], "", "", [], chance)
+    baseline = next((r.row.label for r in found.rows if r.row.name == BASELINE and key in r.scores.cells), None)
+
+    def of(kind: str) -> list[Standing]:
+        return [standing for standing in standings if standing.kind == kind]
+
+    if resisting := [_name(standing.result) for standing in of("resists")]:
+        headline = f"{captions.listed(resisting)} {'resists' if len(resisting) == 1 else 'resist'} the shortcut."
+    elif any((standing.worst_group.low or 0) > chance for standing in of("baseline")):
+        headline = f"{baseline} is itself above chance on every group, and no method is shown to beat it."
+    elif helping := [_name(standing.result) for standing in of("helps")]:
+        verb = "beats" if len(helping) == 1 else "beat"
+        headline = f"{captions.listed(helping)} {verb} {baseline}, but no method is surely above chance on every group."
+    else:
+        headline = "No method is shown to resist the shortcut."
+        if best := [s for s in standings if s.kind == "unproven" and s.worst_group.mean > chance][:1]:
+            headline += f" Nearest is {_figure(best[0])} on its worst group; more seeds or test images would tell."
+    openings = {
+        "resists": f"Worst group above chance ({chance:.0f}){f' and above {baseline}' if baseline else ''}",
+        "helps": f"Above {baseline}, but not surely above chance",
+        "unproven": f"Not shown to beat {baseline or 'chance'}",
+        "baseline": "The baseline",
+        "oracle": "With shortcut-free data",
+    }
+    details = [f"{opening}: {'; '.join(map(_figure, of(kind)))}." for kind, opening in openings.items() if of(kind)]
+    waiting = [r.row.label for r in rows if r.status in ("partial", "failed", "missing")]
+    caveat = f"This may change: {captions.listed(waiting)} did not finish every run." if waiting else ""
+    return Verdict(headline, details, _certainty(found, rows, baseline), caveat, standings, chance)
+
+
+def _standing(result: RowResult, worst: Estimate, test: Comparison | None, chance: float) -> Standing:
+    ahead = test is not None and test.told_apart and test.difference > 0
+    if result.is_oracle or result.row.name == BASELINE:
+        kind = "oracle" if result.is_oracle else "baseline"
+    elif result.scores.collapsed == worst.n:
+        kind = "collapsed"
+    elif (worst.low or 0) > chance and (ahead or test is None):
+        kind = "resists"
+    else:
+        kind = "helps" if ahead else "unproven"
+    return Standing(result, worst, kind)
+
+
+def _name(result: RowResult) -> str:
+    return result.row.label + ("" if result.given == NOTHING else f" ({captions.GIVEN_TITLES[result.given].lower()})")
+
+
+def _figure(standing: Standing) -> str:
+    worst = standing.worst_group
+    return f"{standing.result.row.label} {worst.mean:.1f} [{worst.low:.1f}, {worst.high:.1f}]"
+
+
+def _certainty(found: Findings, rows: list[RowResult], baseline: str | None) -> str:
+    seeds = captions.seed_counts(found, rows)[0]
+    tests = f"Tests against {baseline} are paired, with Holm's correction, at the 5% level. " if baseline else ""
+    if seeds == 1:
+        return f"{tests}With one seed this covers test sampling only: another seed may rank the methods differently."
+    few = " With so few seeds only large differences can show." if seeds < 4 else ""
+    return f"{tests}Intervals (95%) cover {captions.seeds_text(found, rows)} and test sampling.{few}"

@@ -1,1 +1,0 @@
-"""One run from start to record, and the launchers that run a whole plan."""

@@ -1,0 +1,80 @@
+"""From the `run` command's options to a checked plan, a launcher and a device."""
+
+import os
+import socket
+import time
+
+import msgspec
+
+from shortcut_bench.core.errors import InputError, check_count, unknown_name
+from shortcut_bench.core.folders import Folders
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.launchers.launch import Launch
+from shortcut_bench.launchers.settings import load_launch_settings
+from shortcut_bench.launchers.slurm.commands import controller_answers
+from shortcut_bench.records.store import Store
+from shortcut_bench.sweep.options import DEVICES, LAUNCHERS, SPLITS, RunOptions
+from shortcut_bench.sweep.unfinished import ids_to_rerun
+
+
+def choose_launcher(requested: str | None) -> str:
+    launcher = requested or os.environ.get("SHORTCUT_BENCH_LAUNCHER") or "auto"
+    if launcher not in LAUNCHERS:
+        raise unknown_name("launcher", launcher, LAUNCHERS, "" if requested else "SHORTCUT_BENCH_LAUNCHER")
+    if launcher != "auto":
+        return launcher
+    return "slurm" if "SLURM_JOB_ID" not in os.environ and controller_answers() else "local"
+
+
+def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
+    """Check all input. Nothing is written but missing downloads."""
+    if options.split not in SPLITS:
+        raise unknown_name("split", options.split, SPLITS)
+    if options.device is not None and options.device not in DEVICES:
+        raise unknown_name("device", options.device, DEVICES)
+    # The planner checks these too, but only after the import of torch.
+    check_count("--seeds", options.seeds)
+    check_count("--trials", options.trials)
+    launcher = choose_launcher(options.launcher)
+    if launcher == "slurm" and options.device == "mps":
+        raise InputError("SLURM jobs cannot use --device mps.\nChoose cuda or cpu, or add --launcher local.")
+
+    from shortcut_bench.suites.planning import Request, make_plan
+    from shortcut_bench.training.devices import choose_device
+
+    if launcher == "local":
+        device = choose_device(options.device) if check_device or options.device is None else options.device
+    else:
+        device = options.device or "cuda"
+    preset = options.preset or ("paper" if launcher == "slurm" or device == "cuda" else "quick")
+    overrides = [*options.overrides, *([f"selection={options.selection}"] if options.selection else [])]
+    local, slurm = load_launch_settings(options.suite, preset, overrides)
+    if launcher == "slurm" and slurm.gpus == 0:
+        if options.device == "cuda":
+            raise InputError("--device cuda needs a GPU, and slurm.gpus is 0.\nRaise it, or choose --device cpu.")
+        device = "cpu"
+
+    folders = Folders.of(options.data_root, options.results, options.cache)
+    request = Request(
+        suite=options.suite,
+        preset=preset,
+        methods=None if options.methods is None else list(options.methods),
+        seeds=options.seeds,
+        trials=options.trials,
+        overrides=overrides,
+        plugins=list(options.plugins),
+        data_root=folders.data_root,
+    )
+    origin = digest([socket.gethostname(), str(folders.results)])
+    plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
+    return Launch(
+        plan=plan,
+        store=Store(folders.results / plan.suite),
+        folders=folders,
+        launcher=launcher,
+        device=device,
+        local=local,
+        slurm=slurm,
+        split=options.split,
+        rerun=ids_to_rerun(plan, options.rerun),
+    )

@@ -1,0 +1,36 @@
+"""What the `run` command can be told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shortcut_bench.core.folders import Where
+from shortcut_bench.suites.names import DEFAULT_SUITE
+
+LAUNCHERS = ("auto", "local", "slurm")
+DEVICES = ("cpu", "cuda", "mps")
+SPLITS = ("test", "validation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """None leaves a choice to the suite, the environment or the machine."""
+
+    suite: str = DEFAULT_SUITE
+    methods: Sequence[str] | None = None
+    seeds: int | None = None
+    trials: int | None = None
+    preset: str | None = None
+    overrides: Sequence[str] = ()
+    """`KEY=VALUE`, as for --set."""
+    selection: str | None = None
+    split: str = "test"
+    plugins: Sequence[str] = ()
+    rerun: Sequence[str] = ()
+    """Methods or rows to train again."""
+    data_root: Where | None = None
+    results: Where = "results"
+    cache: Where | None = None
+    launcher: str | None = None
+    device: str | None = None
+    wait: bool = False
+    dry_run: bool = False

@@ -1,0 +1,99 @@
+"""A whole sweep: plan it, train or submit what is missing, and report."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shortcut_bench.cache.users import using_cache
+from shortcut_bench.core.console import say
+from shortcut_bench.core.phrases import counted
+from shortcut_bench.execution.preparing import announce_data, prepare_variant
+from shortcut_bench.execution.recording import known_fingerprint
+from shortcut_bench.launchers.launch import Launch
+from shortcut_bench.launchers.local.launcher import train_locally
+from shortcut_bench.launchers.packing import grouped
+from shortcut_bench.records.plan import Plan, PlannedRun, distinct_runs
+from shortcut_bench.records.store import Store
+from shortcut_bench.sweep.launching import plan_launch
+from shortcut_bench.sweep.options import RunOptions
+from shortcut_bench.sweep.unfinished import unfinished_runs
+
+if TYPE_CHECKING:
+    from shortcut_bench.reporting.build import Report
+
+__all__ = ["Outcome", "RunOptions", "run_sweep"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    store: Store
+    plan: Plan
+    status: int
+    """0 if the sweep is done or submitted; 1 if the table has a hole."""
+    report: "Report | None" = None
+    """None after a dry run, and while jobs are queued."""
+
+
+def run_sweep(options: RunOptions) -> Outcome:
+    """Bad input raises InputError before anything is trained or submitted."""
+    launch = plan_launch(options)
+    plan, store = launch.plan, launch.store
+    say(f"{plan.suite}: launcher {launch.launcher}, preset {plan.preset}, device {launch.device}.")
+    if options.dry_run:
+        from shortcut_bench.sweep.dry_run import print_dry_run
+
+        print_dry_run(launch)
+        return Outcome(store, plan, 0)
+
+    unfinished = unfinished_runs(store, plan, launch.rerun)
+    total = len(distinct_runs(plan))
+    if len(unfinished) < total:
+        say(f"Already done: {total - len(unfinished):,} of {counted(total, 'run')}.")
+    if not unfinished or launch.launcher == "slurm":
+        _announce_known_data(launch)
+    if not unfinished:
+        launch.save_plan()
+    elif launch.launcher == "local":
+        with using_cache(launch.folders.cache, plan.suite):
+            _prepare_and_train(launch, unfinished)
+    else:
+        from shortcut_bench.sweep.failures import failure_lines
+        from shortcut_bench.sweep.submitting import submit_sweep
+        from shortcut_bench.sweep.waiting import wait_for_jobs
+
+        submit_sweep(launch, unfinished)
+        if not options.wait:
+            say(f"The table will be in {store.folder}. `status` follows the jobs, and `cancel` stops them.")
+            return Outcome(store, plan, 0)
+        for line in failure_lines(wait_for_jobs(store, plan)):
+            say(line)
+    return _report(launch)
+
+
+def _prepare_and_train(launch: Launch, unfinished: list[PlannedRun]) -> None:
+    plan, needed = launch.plan, {run.variant.data_key for run in unfinished}
+    fingerprints = [known_fingerprint(launch.store, variant) for variant in plan.variants]
+    for variant in plan.variants:
+        if variant.data_key in needed:
+            announce_data(prepare_variant(launch.store, variant, launch.folders))
+    if fingerprints != [known_fingerprint(launch.store, variant) for variant in plan.variants]:
+        # Files that were only moved or touched give the same fingerprint, and keep their records.
+        unfinished = unfinished_runs(launch.store, plan, launch.rerun)
+    now = launch.save_plan()
+    if unfinished:
+        train_locally(launch, grouped(unfinished, launch.rerun, now), now)
+
+
+def _announce_known_data(launch: Launch) -> None:
+    variant = launch.plan.variants[0]
+    if known_fingerprint(launch.store, variant) and (info := launch.store.read_data_info(variant.data_key)):
+        announce_data(info)
+
+
+def _report(launch: Launch) -> Outcome:
+    from shortcut_bench.reporting.build import build_report
+
+    report = build_report(launch.store, launch.plan, launch.split)
+    report.print()
+    if not report.complete:
+        say("Some runs did not finish. `status` gives each cause and log; the same command tries them again.")
+    return Outcome(launch.store, launch.plan, 0 if report.complete else 1, report)

@@ -1,0 +1,32 @@
+"""Which of a plan's runs still have to be trained."""
+
+from collections.abc import Collection, Sequence
+
+from shortcut_bench.core.errors import unknown_name
+from shortcut_bench.execution.recording import finished_record, known_fingerprint
+from shortcut_bench.records.plan import Plan, PlannedRun, distinct_runs
+from shortcut_bench.records.store import Store
+
+
+def ids_to_rerun(plan: Plan, names: Sequence[str]) -> set[str]:
+    """The runs that --rerun names: by their row, by their method, or `all`."""
+    known = {name for row in plan.rows for name in (row.name, row.method)}
+    for name in names:
+        if name not in known and name != "all":
+            raise unknown_name("method", name, known, "--rerun (it must be one of this sweep's)")
+    rows = [row for row in plan.rows if {"all", row.name, row.method} & set(names)]
+    return {run_id for row in rows for candidate in row.candidates for run_id in candidate.run_ids}
+
+
+def unfinished_runs(
+    store: Store, plan: Plan, rerun: Collection[str], among: Sequence[PlannedRun] | None = None
+) -> list[PlannedRun]:
+    """The runs that are missing, failed, damaged (which are set aside) or to be rerun."""
+    fingerprints = {variant.data_key: known_fingerprint(store, variant) for variant in plan.variants}
+    return [
+        run
+        for run in (distinct_runs(plan) if among is None else among)
+        if (fingerprint := fingerprints[run.variant.data_key]) is None
+        or finished_record(store, fingerprint, run.run_id) is None
+        or run.run_id in rerun
+    ]

@@ -1,0 +1,1 @@
+"""Tables, images and downloads, as people have them."""

@@ -1,0 +1,109 @@
+"""Reading named columns from a table as people save it. Every cell stays text: `NA` is a name and `007` is not 7."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.datasets.reading.finding import is_image_name
+from shortcut_bench.datasets.reading.text import read_lines
+
+_DELIMITERS = ",;\t| "
+_LINES_ABOVE_HEADER = 100
+_RULE = re.compile(r"[-=_:+| ]{3,}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def read_rows(path: Path, columns: Mapping[str, str], what: str) -> Iterator[Row]:
+    """`columns` maps a key, such as `data.label_column`, to a column's name. Cells come under the same keys."""
+    lines = read_lines(path, what)
+    start, delimiter, header = _header(path, lines, columns)
+    folded = [_folded(name) for name in header]
+    positions = {}
+    for key, name in columns.items():
+        matches = [index for index, own in enumerate(folded) if own == _folded(name)]
+        matches = [index for index in matches if header[index] == name] or matches
+        if len(matches) > 1:
+            raise InputError(f"{path}, line {start + 1}: two columns are called {name!r}.\nRename one of them.")
+        positions[key] = matches[0]
+
+    reader = csv.reader((line + "\n" for line in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True)
+    line = end = start + 1
+    try:
+        for raw in reader:
+            line, end = end + 1, start + 1 + reader.line_num
+            if end > line:
+                list(csv.reader(lines[line - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
+            cells = {key: _cleaned(raw[index]) if index < len(raw) else "" for key, index in positions.items()}
+            repeats_header = all(_folded(cells[key]) == folded[index] for key, index in positions.items())
+            if repeats_header or _is_decoration(raw):
+                continue
+            if any(cell.strip() for cell in raw[len(header) :]):
+                raise InputError(
+                    f"{path}, line {line}: it has {len(raw)} cells, and the header has {len(header)}.\n"
+                    f"If a value contains {delimiter!r}, put that value in double quotes."
+                )
+            yield Row(line, cells)
+    except csv.Error:
+        opened = line if end == start + 1 + reader.line_num else end + 1
+        raise InputError(f'{path}, line {opened}: a quote (") opens and is not closed.\nClose or remove it.') from None
+
+
+def _header(path: Path, lines: list[str], columns: Mapping[str, str]) -> tuple[int, str, list[str]]:
+    """The first line that has all the columns, whatever stands above it and whatever separates its cells."""
+    wanted = {_folded(name) for name in columns.values()}
+    best: tuple[tuple[int, bool], int, list[str]] = ((-1, False), 0, [])
+    spaced = None
+    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        for delimiter in _DELIMITERS:
+            try:
+                cells = [
+                    _cleaned(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                ]
+            except csv.Error:
+                continue
+            cells[:1] = [cell.removeprefix("#").strip() or cell for cell in cells[:1]]
+            matched = len(wanted & {_folded(cell) for cell in cells})
+            if matched == len(wanted):
+                if delimiter != " ":
+                    return index, delimiter, cells
+                # A title may mention the columns too, so spaces count only if nothing else fits.
+                spaced = index, delimiter, cells
+            score = matched, sum(map(bool, cells)) > 1
+            if delimiter != " " and any(cells) and score > best[0]:
+                best = score, index, cells
+    if spaced:
+        return spaced
+    _, index, cells = best
+    key, name = next((key, name) for key, name in columns.items() if _folded(name) not in map(_folded, cells))
+    where = f"{path}, line {index + 1}" + (f" ({key})" if key.startswith("data.") else "")
+    raise unknown_name("column", name, [_shown(cell) for cell in cells[:60] if cell], where)
+
+
+def _shown(cell: str) -> str:
+    return cell[:60] if cell.isprintable() else repr(cell[:60])
+
+
+def _is_decoration(cells: list[str]) -> bool:
+    """An empty row, a ruled line or a comment."""
+    if cells and cells[0][:1].isalnum():
+        return False
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    comment = len(filled) == 1 and filled[0].startswith(("#", "```")) and not is_image_name(filled[0])
+    return comment or all(_RULE.fullmatch(cell) for cell in filled)
+
+
+def _cleaned(cell: str) -> str:
+    cell = cell.strip()
+    # Excel's way to keep leading zeros.
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())

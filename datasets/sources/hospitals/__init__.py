@@ -1,0 +1,1 @@
+"""One reader for each hospital of the `chest_xray` source."""

@@ -1,0 +1,1 @@
+"""What the sources in MNIST's format share."""

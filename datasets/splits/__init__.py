@@ -1,0 +1,1 @@
+"""Which images each split shows. No pixel is touched here."""

@@ -1,0 +1,202 @@
+"""A source's images, checked, numbered and divided into training, validation and test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS
+from shortcut_bench.datasets.source import LabelledImages, Source
+from shortcut_bench.datasets.splits.sampling import deal, divide, random_for
+
+TRAINING, VALIDATING, TESTING = range(3)
+SPLIT_WORDS = ("training", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Every array has one entry for each of the source's images."""
+
+    source: Source
+    labels: np.ndarray
+    groups: np.ndarray
+    """All zeros where the source has no groups."""
+    splits: np.ndarray
+    """-1 for a copy that was dropped."""
+    image_ids: np.ndarray
+    patient_ids: np.ndarray
+    class_names: list[str]
+    group_names: list[str]
+    carved: set[int]
+    """The splits that we cut from the training images."""
+    notes: list[str]
+    warnings: list[str]
+
+    def rows(self, split: int) -> np.ndarray:
+        return np.flatnonzero(self.splits == split)
+
+    def random(self, *purpose: str) -> np.random.RandomState:
+        return random_for(self.source.seed, *purpose)
+
+    def cells(self, rows: np.ndarray) -> np.ndarray:
+        """One number for each pairing of class and group."""
+        return self.labels[rows] * max(len(self.group_names), 1) + self.groups[rows]
+
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """counts[class, group]."""
+        shape = len(self.class_names), max(len(self.group_names), 1)
+        return np.bincount(self.cells(rows), minlength=shape[0] * shape[1]).reshape(shape)
+
+    def halves(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each half has every group, or in tiny data every class, or at least some image."""
+        for strata in (self.cells(rows), self.labels[rows], np.zeros_like(rows)):
+            second = divide(strata, self.patient_ids[rows], (1, 1), self.random("halves")) == 1
+            if set(self.labels[rows[second]]) == set(self.labels[rows]):
+                break
+        return rows[~second], rows[second]
+
+
+def make_pool(source: Source, found: LabelledImages, contents: np.ndarray | None = None) -> Pool:
+    """`contents` is equal for identical images. Without it, as before decoding, all are taken to differ."""
+    check(found)
+    count = len(found.images)
+    labels = np.asarray(found.labels, np.int64)
+    groups = np.zeros(count, np.int64) if found.groups is None else np.asarray(found.groups, np.int64)
+    image_ids = np.arange(count) if found.originals is None else numbered(found.originals)
+    patient_ids = image_ids if found.patients is None else numbered(found.patients)
+    splits = np.zeros(count, np.int64) if found.splits is None else np.array(found.splits, np.int64)
+    contents = np.arange(count) if contents is None else numbered(contents)
+    notes, warnings = list(found.notes), list(found.warnings)
+
+    if shared := _in_two_splits(patient_ids, splits).sum():
+        raise InputError(
+            f"{shared:,} images share a patient with an image in another split.\n"
+            "Put each patient in one split, or give no splits and have them made."
+        )
+    units = _joined(patient_ids, contents)
+    if source.drop_copies and (copies := count - contents.max() - 1):
+        splits[np.setdiff1d(np.arange(count), np.unique(contents, return_index=True)[1])] = -1
+        patient_ids = units
+        notes.append(f"Copies of another image were dropped: {copies:,}.")
+
+    carved = {VALIDATING, TESTING} - set(np.unique(splits).tolist())
+    if carved:
+        strata = labels * max(len(found.group_names), 1) + groups
+        tied = _carve(source, splits, strata, units, carved)
+        # Data that is mostly copies cannot be split with the copies kept together; the warning below tells of it.
+        whole = all(set(labels[tied == split]) == set(labels) for split in carved)
+        splits = tied if whole else _carve(source, splits, strata, patient_ids, carved)
+        if found.splits is not None:
+            names = " and ".join(SPLIT_WORDS[split] for split in sorted(carved))
+            notes.append(f"The {names} images are held out from the source's training split.")
+    kept = splits >= 0
+    if leaked := _in_two_splits(contents[kept], splits[kept]).sum():
+        warnings.append(f"{leaked:,} images are identical to one in another split, which flatters the scores.")
+    elif (copies := kept.sum() - len(np.unique(contents[kept]))) and found.originals is None:
+        warnings.append(f"Images that are identical to an earlier one in their split: {copies:,}.")
+
+    class_names = [str(name) for name in found.class_names]
+    if source.label_noise:
+        labels = _with_noise(labels, splits, image_ids, len(class_names), source)
+        notes.append(f"{100 * source.label_noise:g}% of the labels are changed at random, in every split.")
+    if source.balance_classes:
+        notes.append("The classes are cut to one size for training and validation, and weigh equally in tests.")
+    group_names = [] if found.groups is None else [str(name) for name in found.group_names]
+    pool = Pool(
+        source, labels, groups, splits, image_ids, patient_ids, class_names, group_names, carved, notes, warnings
+    )
+    _check_splits(pool)
+    return pool
+
+
+def numbered(values: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """Number values in the order in which they first appear, which keeps nothing of their spelling."""
+    numbers: dict[Any, int] = {}
+    items = values.tolist() if isinstance(values, np.ndarray) else values
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
+
+
+def check(found: LabelledImages) -> None:
+    if not isinstance(found, LabelledImages):
+        raise InputError(f"the source's load() returned a {type(found).__name__}.\nReturn a LabelledImages.")
+    count, classes, groups = len(found.images), len(found.class_names), len(found.group_names)
+    if count == 0:
+        raise InputError("the data has no images.\nCheck the [data] table of the suite file.")
+    if classes < 2:
+        raise InputError(f"the data has only the classes {list(found.class_names)}.\nA classifier needs two or more.")
+    for what, number, limit in (
+        ("images", count, MAX_IMAGES),
+        ("classes", classes, MAX_CLASSES),
+        ("groups", groups, MAX_GROUPS),
+        ("pairings of class and group", classes * groups, MAX_PAIRINGS),
+    ):
+        if number > limit:
+            raise InputError(f"the data has {number:,} {what}, and the limit is {limit:,}.\nUse a part of it.")
+    for name in ("labels", "groups", "splits", "patients", "originals"):
+        column = getattr(found, name)
+        if column is not None and len(column) != count:
+            raise InputError(f"the source gave {len(column):,} {name} for {count:,} images.\nGive one for each image.")
+    for name, end in (("labels", classes), ("groups", groups), ("splits", 3)):
+        if getattr(found, name) is not None:
+            column = np.asarray(getattr(found, name))
+            if column.ndim != 1 or column.dtype.kind not in "iub" or column.min() < 0 or column.max() >= end:
+                raise InputError(
+                    f"the source's {name} are not all whole numbers from 0 to {end - 1}.\n"
+                    "Give labels as indices into class_names, groups into group_names, and splits as 0, 1 or 2."
+                )
+
+
+def _carve(source: Source, splits: np.ndarray, strata: np.ndarray, units: np.ndarray, carved: set[int]) -> np.ndarray:
+    validation = source.validation_share * (VALIDATING in carved)
+    test = source.test_share * (TESTING in carved)
+    if validation + test >= 1:
+        raise InputError("data.validation_share and data.test_share leave nothing to train on.\nLower them.")
+    rows = np.flatnonzero(splits == TRAINING)
+    splits = splits.copy()
+    if len(rows):
+        shares = (1 - validation - test, validation, test)
+        splits[rows] = divide(strata[rows], units[rows], shares, random_for(source.seed, "splits"))
+    return splits
+
+
+def _joined(patients: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """Patients who have an identical image become one."""
+    if contents.max() + 1 == len(contents):
+        return patients
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes = 2 * len(patients)
+    links = coo_array((np.ones(len(patients)), (patients, len(patients) + contents)), shape=(nodes, nodes))
+    return numbered(connected_components(links, directed=False)[1][patients])
+
+
+def _in_two_splits(keys: np.ndarray, splits: np.ndarray) -> np.ndarray:
+    seen = np.zeros((keys.max() + 1, 3), bool)
+    seen[keys, splits] = True
+    return seen.sum(axis=1)[keys] > 1
+
+
+def _with_noise(
+    labels: np.ndarray, splits: np.ndarray, image_ids: np.ndarray, classes: int, source: Source
+) -> np.ndarray:
+    first = np.unique(image_ids, return_index=True)[1]
+    rates = np.full((4 * classes, classes), source.label_noise / (classes - 1))
+    rates[:, 0] = 1 - source.label_noise
+    shifts = deal((splits[first] + 1) * classes + labels[first], rates, random_for(source.seed, "label noise"))
+    return (labels + shifts[image_ids]) % classes
+
+
+def _check_splits(pool: Pool) -> None:
+    for split, word in enumerate(SPLIT_WORDS):
+        counts = pool.counts(pool.rows(split)).sum(axis=1)
+        absent = ", ".join(repr(pool.class_names[label]) for label in np.flatnonzero(counts == 0)[:10])
+        if absent and (split == TRAINING or not counts.any()):
+            raise InputError(
+                f"the {word} split has no image of {absent}.\n"
+                "Every class needs training images, and three images (or patients) or more to reach every split."
+            )
+        if absent:
+            pool.warnings.append(f"The {word} split has no image of {absent}.")

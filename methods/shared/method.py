@@ -1,0 +1,97 @@
+"""The one interface of every method, ours or a user's."""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.registry import Registry
+from shortcut_bench.core.search import LEARNING_RATES, Range
+from shortcut_bench.core.table_6 import TABLE_6
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from shortcut_bench.core.task import Task
+    from shortcut_bench.nets.networks import Networks
+    from shortcut_bench.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """Subclass it as a frozen dataclass. The fields are the method's settings, `methods.<name>.<field>`."""
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when a built-in method's results change. A plugin's source code is its version."""
+    needs: ClassVar[Collection[Need]] = ()
+    """What it is given beyond images and labels. Tables mark it."""
+    capturable: ClassVar[bool] = False
+    """True if its steps read no Python state that changes, and draw only from `batch.generator`."""
+    rule: ClassVar[str | None] = None
+    """Its own selection rule. None follows the suite's."""
+    search_space: ClassVar[Mapping[str, Range]] = LEARNING_RATES
+    """What `--trials` draws: its own fields, and `training.<field>`."""
+    family: ClassVar[str] = ""
+    """Tables draw a rule above the rows of a family."""
+    vae_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that the suite's `[vae]` table fills, so that methods with a VAE are on the same footing."""
+
+    @abstractmethod
+    def fit(self, task: "Task", trainer: "Trainer") -> "nn.Module":
+        """Return a predictor: a module from float images in [0, 1], (n, c, h, w), to class scores, (n, classes).
+
+        Resuming is calling this again, so it must ask for the same stages each time.
+        """
+
+    def blank(self, nets: "Networks") -> "nn.Module":
+        """An untrained predictor that the saved weights fit. Buffers take the saved shapes."""
+        return nets.classifier()
+
+    def cost(self) -> float:
+        """A guess at the work outside the shared stage, in plain classifiers. It only guides how jobs are packed."""
+        return 1.0
+
+    def shared_stage(self) -> tuple[Any, float] | None:
+        """A JSON value that is equal for runs that share a costly stage, and that stage's cost."""
+        return None
+
+
+M = TypeVar("M", bound=type[Method])
+
+_LATER = ("chroma_swap", "afr", "lff", "xrm", "sitar", "dfr", "group_dro", "subg", "rwg")
+METHODS: Registry[type[Method]] = Registry(
+    "method", {name: f"shortcut_bench.methods.{name}" for name in (*TABLE_6, *_LATER)}
+)
+NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_-]*"
+
+
+def register(name: str, *, label: str | None = None) -> Callable[[M], M]:
+    """Make a method available as `--methods NAME`. Tables show its label."""
+
+    def decorate(method: M) -> M:
+        if not re.fullmatch(NAME_PATTERN, name) or name == "all":
+            raise InputError(f"a method cannot be called {name!r}.\nUse letters, digits and _; any text fits `label`.")
+        if not (isinstance(method, type) and issubclass(method, Method)):
+            raise InputError(f"the method {name!r} is not a subclass of Method.\nDeclare it as `class Name(Method):`.")
+        if method.__abstractmethods__:
+            raise InputError(f"the method {name!r} has no `fit`.\nDefine `fit(self, task, trainer)`.")
+        if "__dataclass_fields__" not in vars(method):
+            dataclass(frozen=True)(method)
+        if reserved := {field.name for field in dataclasses.fields(method)} & {*Method.__annotations__, "training"}:
+            raise InputError(
+                f"the method {name!r} cannot have a setting called {min(reserved)!r}.\n"
+                "To set that attribute of Method, leave out the type annotation; otherwise rename it."
+            )
+        if not all(need in tuple(Need) for need in method.needs):
+            raise InputError(f"the method {name!r} has needs = {method.needs!r}.\nGive a set of `Need` values.")
+        method.name, method.label = name, label or name
+        METHODS.add(name, method)
+        return method
+
+    return decorate

@@ -1,0 +1,80 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+from small_sets import noise, prepared, write_table
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.datasets.reading.images import read_images
+
+RECIPE = {"channels": 3, "height": 8, "width": 8, "crop": "center", "interpolation": "nearest"}
+COLOR = noise(0)
+GREY = COLOR[..., 0]
+
+
+def read(image, **changes):
+    return read_images([image], RECIPE | changes)[0].transpose(1, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "expected"),
+    [
+        ("grey.png", Image.fromarray(GREY), GREY[..., None]),
+        ("rgba.PNG", Image.fromarray(COLOR).convert("RGBA"), COLOR),
+        ("cmyk.tif", Image.fromarray(COLOR).convert("CMYK"), COLOR),
+        ("palette.gif", Image.fromarray(COLOR).quantize(64), COLOR),
+        ("16-bit.png", Image.fromarray(GREY.astype(np.uint16) * 257), GREY[..., None]),
+        ("big-endian.tif", Image.fromarray((GREY.astype(np.uint16) * 257).astype(">u2")), GREY[..., None]),
+        ("float.tif", Image.fromarray(GREY.astype(np.float32) / 255), GREY[..., None]),
+        ("transparent.png", Image.new("RGBA", (8, 8), (9, 9, 9, 0)), 255),
+    ],
+)
+def test_every_mode_gives_the_pixels_that_a_viewer_shows(tmp_path, name, image, expected):
+    image.save(tmp_path / name)
+    assert (read(tmp_path / name) == expected).all()
+    assert (read(image) == expected).all()
+
+
+@pytest.mark.parametrize("name", ["turned.png", "turned.tif"])
+def test_exif_rotation_is_undone(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(COLOR)).save(tmp_path / name, exif=exif)
+    assert np.array_equal(read(tmp_path / name), COLOR)
+
+
+def test_a_wide_image_is_cropped_padded_or_stretched():
+    wide = noise(1, (16, 8))
+    image = Image.fromarray(wide)
+    assert np.array_equal(read(image), wide[:, 4:12])
+    assert np.array_equal(read(image, crop="none"), wide[:, 1::2])
+    assert np.array_equal(read(image, crop=0.5)[::2, ::2], wide[2:6, 6:10])
+    assert read(image, crop="pad").any(axis=(1, 2)).tolist() == [False] * 2 + [True] * 4 + [False] * 2
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    Image.new("L", (1, 1)).save(tmp_path / "huge.png")
+    content = bytearray((tmp_path / "huge.png").read_bytes())
+    for side in (9_000, 60_000):
+        content[16:24] = struct.pack(">2I", side, side)
+        content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+        (tmp_path / "huge.png").write_bytes(content)
+        with pytest.raises(InputError, match="80,000,000"):
+            read(tmp_path / "huge.png")
+
+
+def test_all_unreadable_images_are_named_with_their_causes(tmp_path):
+    (tmp_path / "page.jpg").write_text("<html>")
+    (tmp_path / "scan.dcm").write_bytes(bytes(128) + b"DICM")
+    with pytest.raises(InputError, match=r"(?s)3 images.*page.jpg: is a web page.*DICOM.*gone.png: is missing"):
+        read_images([tmp_path / name for name in ("page.jpg", "scan.dcm", "gone.png")], RECIPE)
+
+
+def test_new_images_are_read_as_the_suites_own_were(tmp_path):
+    table = write_table(tmp_path, {(label, "x", split): 2 for label in "ab" for split in ("train", "val", "test")})
+    data = prepared(tmp_path, table | {"size": 12, "crop": 0.8, "channels": 1, "interpolation": "bicubic"})
+    train = data.splits["train"]
+    files = [tmp_path / f"{number:04d}.png" for number in train.image_ids]
+    assert np.array_equal(read_images(files, data.info.preprocessing), train.images)

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from small_sets import PARTS, assert_parts_are_disjoint, prepared
+
+pytestmark = pytest.mark.real_data
+
+
+def root_with(*folders):
+    root = os.environ.get("SHORTCUT_BENCH_DATA")
+    if not root or not all((Path(root) / folder).is_dir() for folder in folders):
+        pytest.skip(f"SHORTCUT_BENCH_DATA does not have {' and '.join(folders)}")
+    return Path(root)
+
+
+def test_real_celeba_has_the_groups_that_pandas_counts(tmp_path):
+    import pandas as pd
+
+    root = root_with("celeba/img_align_celeba")
+    faces = pd.read_csv(root / "celeba/list_attr_celeba.txt", sep=r"\s+", skiprows=1)
+    faces["split"] = pd.read_csv(root / "celeba/list_eval_partition.txt", sep=" ", header=None, index_col=0)[1]
+    faces = faces.loc[[path.name for path in (root / "celeba/img_align_celeba").glob("*.jpg")]]
+    info = prepared(tmp_path, {"source": "celeba", "group": "Male", "size": 8}, root=root).info
+    for split, part in (("train", faces[faces.split == 0]), ("test_test", faces[faces.split == 2])):
+        assert info.counts[split] == pd.crosstab(part.Blond_Hair, part.Male).to_numpy().tolist()
+
+
+def test_real_x_rays_have_no_patient_and_no_identical_image_in_two_splits(tmp_path):
+    root = root_with("nih", "chest_xray")
+    data = prepared(tmp_path, {"source": "chest_xray", "size": 16}, {"kind": "natural"}, root)
+    assert_parts_are_disjoint(data)
+    parts = [
+        {image.tobytes() for name in names if name in data.splits for image in data.splits[name].images}
+        for names in PARTS.values()
+    ]
+    assert sum(map(len, parts)) == len(set().union(*parts))
+    train = data.splits["train"]
+    assert np.mean(train.labels == train.shortcuts) == pytest.approx(0.9, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("data", "kind", "fingerprint"),
+    [
+        ({"source": "mnist", "label_noise": 0.25}, "color", "908379391e4c97be"),
+        ({"source": "fashion_mnist"}, "domino", "6e2d23bf15439bbf"),
+    ],
+)
+def test_the_fingerprints_that_results_are_filed_under_do_not_drift(tmp_path, data, kind, fingerprint):
+    root = root_with("MNIST", "FashionMNIST")
+    assert prepared(tmp_path, data, {"kind": kind}, root).info.fingerprint == fingerprint

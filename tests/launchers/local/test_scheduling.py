@@ -1,0 +1,149 @@
+"""How runs are packed into jobs, and how a pool of workers gets through them."""
+
+import os
+import signal
+import sys
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from small_sweeps import until
+
+from shortcut_bench.core.errors import DeviceLost
+from shortcut_bench.execution.preparing import prepare_variant
+from shortcut_bench.execution.recording import new_record
+from shortcut_bench.launchers.local import worker
+from shortcut_bench.launchers.local.launcher import worker_devices
+from shortcut_bench.launchers.local.progress import Progress
+from shortcut_bench.launchers.local.supervisor import Supervisor
+from shortcut_bench.launchers.packing import Job, pack_by_cost, pack_by_count, stage_groups
+from shortcut_bench.launchers.settings import LocalSettings
+from shortcut_bench.records.plan import Candidate, PlannedRun, Row, Variant, distinct_runs, key_of
+from shortcut_bench.sweep.launching import plan_launch
+from shortcut_bench.sweep.options import RunOptions
+
+forks = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for training reaches a worker by fork")
+
+
+def planned(name, cost, shares="", shared_cost=0.0, seed=0, data="d"):
+    candidate = Candidate(varied={}, config={}, run_ids=[name], shares=shares, cost=cost, shared_cost=shared_cost)
+    row = Row(name=name, method=name, label=name, version="1", needs=[], rule=None, candidates=[candidate])
+    return PlannedRun(Variant(varied={}, data={}, shortcut={}, data_key=data), row, candidate, seed, name)
+
+
+def names(jobs):
+    return ["".join(run.run_id for run in job.runs) for job in jobs]
+
+
+def test_a_shared_stage_is_paid_for_once_and_the_longest_group_is_first():
+    runs = [planned("a", 5), planned("b", 1, "vae", 10), planned("c", 2, "vae", 10), planned("d", 1, "vae", 10, seed=1)]
+    groups = stage_groups(runs)
+    assert (names(groups), [group.cost for group in groups]) == (["bc", "d", "a"], [13, 11, 5])
+
+
+def test_short_runs_are_packed_and_a_long_one_stays_alone():
+    runs = [planned(name, cost) for name, cost in zip("abcde", (25, 6, 5, 4, 3), strict=True)]
+    assert names(pack_by_cost(stage_groups(runs), 10)) == ["a", "be", "cd"]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.tuples(st.integers(0, 50), st.sampled_from(["", "x", "y"]), st.integers(0, 2), st.sampled_from("pq"))),
+    st.integers(1, 100),
+    st.sampled_from([pack_by_cost, pack_by_count]),
+)
+def test_packing_keeps_every_run_once_and_never_splits_a_stage_or_mixes_data(facts, size, pack):
+    runs = [planned(str(i), cost, shares, 3, seed, data) for i, (cost, shares, seed, data) in enumerate(facts)]
+    jobs = pack(stage_groups(runs), size)
+    assert sorted(key_of(run) for job in jobs for run in job.runs) == sorted(map(key_of, runs))
+    assert all(len({run.variant.data_key for run in job.runs}) == 1 for job in jobs)
+    homes = {}
+    for index, job in enumerate(jobs):
+        for run in (run for run in job.runs if run.candidate.shares):
+            assert homes.setdefault((run.candidate.shares, run.seed, run.variant.data_key), index) == index
+
+
+def test_jtt_with_16_settings_and_five_seeds_is_at_most_five_jobs(sweep):
+    grid = ["methods.jtt.identify_epochs=[1,2,3,4]", "methods.jtt.upweight=[2,5,50,100]"]
+    options = RunOptions(suite=str(sweep.suite), launcher="local", methods=["jtt"], seeds=5, overrides=grid)
+    groups = stage_groups(distinct_runs(plan_launch(options).plan))
+    assert [len(job.runs) for job in pack_by_cost(groups, 1)] == [16] * 5
+    assert [len(job.runs) for job in pack_by_cost(groups, 100_000)] == [80]
+
+
+@pytest.mark.parametrize(
+    ("device", "local", "expected"),
+    [
+        ("cpu", {}, ["cpu"] * 8),
+        ("cpu", {"threads": 3}, ["cpu"] * 2),
+        ("cpu", {"threads": 16}, ["cpu"]),
+        ("cuda", {}, ["cuda:0", "cuda:1", "cuda:2"]),
+        ("cuda", {"workers": 2}, ["cuda:0", "cuda:1"]),
+        ("mps", {"workers": 2}, ["mps"]),
+    ],
+)
+def test_there_is_a_worker_for_each_core_or_gpu(device, local, expected):
+    assert worker_devices(device, LocalSettings(**local), cores=8, gpus=3) == expected
+
+
+@pytest.fixture
+def train_with(sweep, monkeypatch):
+    """Runs a real pool over one job of four seeds, with `act(seed)` in place of training, since there may be no GPU.
+
+    Returns each seed's record, and the (pid, device, seeds) of each job that a worker was sent.
+    """
+    options = RunOptions(suite=str(sweep.suite), results=sweep.results, launcher="local", methods=["majority"], seeds=4)
+    launch = plan_launch(options)
+    launch.save_plan()
+    fingerprint = prepare_variant(launch.store, launch.plan.variants[0], launch.folders).fingerprint
+    log = sweep.folder / "sent"
+
+    def train_with(act, devices, runs_at_once=1, run_by_run=False):
+        def train(job, setup, tell):
+            with log.open("a") as file:
+                file.write(f"{os.getpid()} {setup.device} {''.join(str(run.seed) for run in job.runs)}\n")
+            for run in job.runs:
+                act(run.seed)
+                tell("record", launch.store.write_record(new_record("tiny", fingerprint, run, status="done")))
+
+        monkeypatch.setattr(worker, "train", train)
+        setups = [
+            worker.Setup(suite="tiny", folders=launch.folders, plugins=[], device=device, runs_at_once=runs_at_once)
+            for device in devices
+        ]
+        Supervisor(setups, Progress(4), fork=True, run_by_run=run_by_run).train([Job(distinct_runs(launch.plan))])
+        return list(sweep.records().values()), [line.split() for line in log.read_text().splitlines()]
+
+    return train_with
+
+
+def lose_the_device(seed):
+    if seed == 2:
+        raise DeviceLost("an illegal memory access")
+
+
+def crash(seed):
+    if seed == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@forks
+@pytest.mark.parametrize(("act", "cause"), [(lose_the_device, "an illegal memory access"), (crash, "SIGKILL")])
+def test_when_a_shared_gpu_fails_the_unfinished_runs_retry_alone_in_fresh_processes(train_with, act, cause):
+    records, sent = train_with(act, ["cuda:0"], runs_at_once=4)
+    assert [seeds for _, _, seeds in sent] == ["0123", "2", "3"]
+    assert len({pid for pid, _, _ in sent}) == 3
+    assert [record.status for record in records] == ["done", "done", "failed", "done"]
+    assert cause in records[2].reason
+
+
+@forks
+def test_an_idle_worker_takes_runs_from_a_busy_one(train_with, sweep):
+    def hold_the_first_until_the_rest_are_done(seed):
+        if seed == 0:
+            until(lambda: sweep.records()["majority", 3], "the other worker")
+
+    records, sent = train_with(hold_the_first_until_the_rest_are_done, ["a", "b"], run_by_run=True)
+    assert {seeds: device for _, device, seeds in sent} == {"0": "a", "1": "b", "2": "b", "3": "b"}
+    assert len({pid for pid, _, _ in sent}) == 2
+    assert {record.status for record in records} == {"done"}
