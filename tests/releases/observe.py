@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-from releases.inputs import write_plugins
+from pinned_inputs import write_plugins
 
 from shortcut_bench.cli import main
 from shortcut_bench.records.plan import Plan, Row

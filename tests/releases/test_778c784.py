@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import observe
 import pytest
 import torch
-from releases import observe
-from releases.inputs import write_data
+from pinned_inputs import write_data
 
 import shortcut_bench
 from shortcut_bench.cli import main

@@ -1,6 +1,6 @@
-"""Write the folder 778c784/ from that release. With a checkout of it installed, run this in our `tests` folder:
+"""Write the folder 778c784/ from that release. With a checkout of it installed, run:
 
-    python -m releases.write_pins
+    python tests/releases/write_pins.py
 
 With SHORTCUT_BENCH_DATA set it also pins the real data's fingerprints; otherwise it keeps those that are there.
 A test that fails is never mended by running this on later code, so it refuses to.
@@ -16,8 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from releases import observe
-from releases.inputs import write_data
+import observe
+from pinned_inputs import write_data
 
 from shortcut_bench.records.plan import Row
 
