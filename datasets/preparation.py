@@ -1,7 +1,6 @@
 """From a suite's `[data]` and `[shortcut]` tables to the arrays that runs read."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,25 +9,28 @@ import msgspec
 import numpy as np
 
 from shortcut_bench.cache.arrays import Writer, cached, verified
-from shortcut_bench.core.data import DataInfo, Examples, PreparedData
+from shortcut_bench.cache.gathering import fits_in_memory
+from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION, DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.settings import as_table, parse
+from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
-from shortcut_bench.datasets.mistakes import at_the_users_line
 from shortcut_bench.datasets.reading.images import shape_of
-from shortcut_bench.datasets.rendering import drawn, render, summarise
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
 from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, register_source
+from shortcut_bench.datasets.split_files import drawn, open_splits, write_splits
 from shortcut_bench.datasets.splits.image_list import TRAINING, Pool, check, make_pool
 from shortcut_bench.datasets.splits.natural_groups import Mixture
 from shortcut_bench.datasets.splits.split_plan import Layout, drawn_layout
 from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
+from shortcut_bench.datasets.summary import summarise
 
 __all__ = [
     "SHORTCUTS",
     "SOURCES",
     "data_key",
+    "decoded_bytes",
     "estimate_bytes",
     "locate",
     "open_prepared",
@@ -103,18 +105,19 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_
         images = decoding.decoded(found.images, source.preprocessing(), home)
         pool = make_pool(source, found, np.load(images / "contents.npy"))
         layout = _layout(pool, kind)
-        shape = render(writer, pool, layout, kind, images / "pixels.npy", data_root)
-        return msgspec.to_builtins(summarise(writer, pool, layout, shape, found.listed))
+        written = write_splits(writer, pool, layout, kind, images / "pixels.npy", data_root)
+        info = summarise(pool, layout, written, found.listed)
+        return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
 
     with at_the_users_line(source, kind):
-        return _open(folder, msgspec.convert(cached(folder, build), DataInfo))
+        return _open(folder, cached(folder, build))
 
 
 def open_prepared(cache: Path, key: str) -> PreparedData | None:
     """The data, if the cache holds it whole. This touches none of the source's files, and so spares a shared disk."""
     folder = _folder(cache, key)
     try:
-        return _open(folder, msgspec.convert(verified(folder), DataInfo))
+        return _open(folder, verified(folder))
     except (OSError, ValueError):
         return None
 
@@ -123,28 +126,33 @@ def _folder(cache: Path, key: str) -> Path:
     return cache / "data" / f"prepared-{key}"
 
 
-def _open(folder: Path, info: DataInfo) -> PreparedData:
-    def examples(split: str) -> Examples:
-        # Read-only: the system would refuse a copy-on-write map that is larger than memory.
-        arrays = {
-            field.name: np.load(folder / f"{split}.{field.name}.npy", mmap_mode="r" if field.name == "images" else None)
-            for field in fields(Examples)
-        }
-        return Examples(**arrays)
+def _open(folder: Path, built: Table) -> PreparedData:
+    info = msgspec.convert(built, DataInfo)
+    return PreparedData(info, open_splits(folder, info.counts, built.get("indexed_file")))
 
-    return PreparedData(info, {split: examples(split) for split in info.counts})
+
+def decoded_bytes(data: Table, data_root: Path) -> int:
+    """The size of the decoded source, which the cache holds once for all shortcuts."""
+    source = _source(data)
+    with at_the_users_line(source):
+        return len(source.load(data_root).images) * prod(shape_of(source.preprocessing()))
 
 
 def estimate_bytes(data: Table, shortcut: Table, data_root: Path) -> int:
-    """The size of the prepared splits' images together. The cache also holds the decoded source."""
+    """The size of the images that the splits add to the cache, beside the decoded source."""
     source, kind = _source(data), _kind(shortcut)
     with at_the_users_line(source, kind):
         pool = make_pool(source, source.load(data_root))
         layout = _layout(pool, kind)
-        blank = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
-        scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
-        shape = drawn(kind, blank, np.zeros(1, np.int64), scene).shape
-    return prod(shape) * sum(len(selection.rows) for selection in layout.splits.values())
+        image = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
+        if isinstance(kind, Shortcut):
+            scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
+            image = drawn(kind, image, np.zeros(1, np.int64), scene)
+    sizes = {name: len(selection.rows) * image.nbytes for name, selection in layout.splits.items()}
+    if isinstance(kind, Shortcut):
+        return sum(sizes.values())
+    for_methods = (sizes.get(name, 0) for name in (TRAIN, SHORTCUT_FREE_TRAIN, VALIDATION, GROUP_FIT))
+    return sum(size for size in for_methods if not fits_in_memory(size))
 
 
 def _source(data: Mapping[str, Any]) -> Source:

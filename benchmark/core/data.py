@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from shortcut_bench.core.indexed_images import IndexedImages
+
 TRAIN = "train"
 SHORTCUT_FREE_TRAIN = "shortcut_free_train"
 """The training images with the shortcut removed, or independent of the label. Only oracles get it."""
@@ -23,8 +25,8 @@ TEST_PREFIX = "test_"
 class Examples:
     """One split. Every array has one row an example."""
 
-    images: np.ndarray
-    """uint8, (n, channels, height, width); usually a memory map."""
+    images: np.ndarray | IndexedImages
+    """uint8, (n, channels, height, width): a memory map where a shortcut is drawn on them, and otherwise indices."""
     labels: np.ndarray
     """int64 indices into `DataInfo.class_names`."""
     shortcuts: np.ndarray

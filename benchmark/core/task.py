@@ -17,7 +17,7 @@ def tensor_digest(tensor: Tensor | None) -> str | None:
 @dataclass(frozen=True, eq=False)
 class Split:
     images: Tensor
-    """uint8, (n, channels, height, width). On the device, or a memory map if it does not fit there."""
+    """uint8, (n, channels, height, width). On the device if it fits there, else in memory or mapped from disk."""
     labels: Tensor
     """int64, (n,), on the device."""
     n_classes: int

@@ -41,7 +41,7 @@ def predictor_pictures(predictor: nn.Module, data: PreparedData, device: torch.d
 def predict_split(
     predictor: Callable[[Tensor], Tensor], examples: Examples, n_classes: int, device: torch.device
 ) -> Predictions:
-    scores = map_images(predictor, as_tensor(examples.images), device).float().cpu().numpy()
+    scores = map_images(predictor, examples.images, device).float().cpu().numpy()
     if scores.shape != (len(examples.labels), n_classes):
         raise RunError(
             f"the predictor gave scores of shape {scores.shape} for {len(examples.labels)} images. "

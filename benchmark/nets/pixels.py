@@ -1,24 +1,26 @@
 """Images are stored as uint8. Networks take floats in [0, 1], laid out channels-last, which convolves faster."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from shortcut_bench.core.indexed_images import IndexedImages
+
 _PIXELS_AT_ONCE = 256 * 32 * 32
 
 
-def as_tensor(images: np.ndarray) -> Tensor:
-    """Without a copy. A memory map becomes copy-on-write, so that a stray write cannot crash the process."""
+def as_tensor(images: np.ndarray | IndexedImages) -> Tensor:
+    """An array is not copied. A memory map becomes copy-on-write, so that a stray write cannot crash the process."""
     if isinstance(images, np.memmap) and not images.flags.writeable and not isinstance(images.base, np.ndarray):
         # The system may refuse such a map if it is larger than memory.
         with suppress(OSError):
             images = np.memmap(str(images.filename), images.dtype, "c", images.offset, images.shape)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(images)
+        return torch.from_numpy(np.asarray(images))
 
 
 def to_float(images: Tensor) -> Tensor:
@@ -38,7 +40,13 @@ def to_uint8(images: Tensor) -> np.ndarray:
 
 
 @torch.no_grad()
-def map_images(function: Callable[[Tensor], Tensor], images: Tensor, device: torch.device) -> Tensor:
+def map_images(
+    function: Callable[[Tensor], Tensor], images: Tensor | np.ndarray | IndexedImages, device: torch.device
+) -> Tensor:
     """Apply `function` to any number of images, a batch at a time, in fp32."""
     size = max(16, _PIXELS_AT_ONCE // (images.shape[-2] * images.shape[-1])) * (8 if device.type == "cuda" else 1)
-    return torch.cat([function(to_float(batch.to(device))) for batch in images.split(size)])
+    if isinstance(images, IndexedImages):
+        batches: Iterable[Tensor] = (as_tensor(images[start : start + size]) for start in range(0, len(images), size))
+    else:
+        batches = (images if isinstance(images, Tensor) else as_tensor(images)).split(size)
+    return torch.cat([function(to_float(batch.to(device))) for batch in batches])

@@ -1,0 +1,30 @@
+"""A split's images as indices into a file that holds each of the source's images once."""
+
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class IndexedImages:
+    """Reads like a uint8 array. Whatever is taken from it is a copy, which leads to no other image of the file."""
+
+    def __init__(self, file: Path, rows: np.ndarray) -> None:
+        self.file, self.rows = file, rows
+        self._stored = np.load(file, mmap_mode="r")
+        self.shape: tuple[int, ...] = (len(rows), *self._stored.shape[1:])
+        self.nbytes = prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, positions: int | slice | list[int] | np.ndarray) -> np.ndarray:
+        return np.asarray(self._stored).take(self.rows[positions], axis=0)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[type, tuple[Path, np.ndarray]]:
+        # A DataLoader that spawns its workers would otherwise send each of them the whole file.
+        return IndexedImages, (self.file, self.rows)

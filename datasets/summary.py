@@ -1,0 +1,55 @@
+"""What a report knows about prepared data: its fingerprint, its counts, and what to be wary of."""
+
+from math import prod
+
+import numpy as np
+
+from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, TEST_PREFIX, TRAIN, DataInfo
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.datasets.split_files import Written
+from shortcut_bench.datasets.splits.image_list import Pool
+from shortcut_bench.datasets.splits.split_plan import Layout
+
+TINY_GROUP = 20
+"""With fewer test images than this, a group's accuracy is uncertain by over 20 points either way."""
+
+
+def summarise(pool: Pool, layout: Layout, written: Written, listed: int | None) -> DataInfo:
+    grid = len(pool.class_names), len(layout.value_names)
+    counts = {
+        name: np.bincount(pool.labels[chosen.rows] * grid[1] + chosen.values, minlength=prod(grid)).reshape(grid)
+        for name, chosen in layout.splits.items()
+    }
+    used = int(pool.image_ids.max()) + 1
+    shape = written.image_shape
+    return DataInfo(
+        fingerprint=digest([written.digests, grid, used]),
+        class_names=pool.class_names,
+        shortcut_names=layout.value_names,
+        image_shape=shape,
+        distributions=[name.removeprefix(TEST_PREFIX) for name in counts if name.startswith(TEST_PREFIX)],
+        counts={name: table.tolist() for name, table in counts.items()},
+        images_used=used,
+        images_listed=max(used, int(listed or 0)),
+        preprocessing=pool.source.preprocessing() | dict(zip(("channels", "height", "width"), shape, strict=True)),
+        unavailable=layout.unavailable,
+        private=pool.source.private,
+        notes=pool.notes + layout.notes,
+        warnings=pool.warnings + _group_warnings(counts, pool.class_names, layout.value_names),
+    )
+
+
+def _group_warnings(counts: dict[str, np.ndarray], classes: list[str], values: list[str]) -> list[str]:
+    def listing(table: np.ndarray, chosen: np.ndarray) -> str:
+        cells = sorted(np.argwhere(chosen).tolist(), key=lambda cell: table[cell[0], cell[1]])
+        named = [f"{classes[label]} / {values[value]} ({table[label, value]})" for label, value in cells[:8]]
+        return ", ".join(named) + (f" and {len(cells) - 8:,} more" if len(cells) > 8 else "")
+
+    train, halves = counts[TRAIN], np.minimum(counts[GROUP_FIT], counts[GROUP_SELECT])
+    test = np.max([table for name, table in counts.items() if name.startswith(TEST_PREFIX)], axis=0)
+    found = (
+        ("Tiny groups in training", train, (train > 0) & (train < TINY_GROUP)),
+        ("Tiny groups in a half of validation, so choices by worst group are noisy", halves, (test > 0) & (halves < 5)),
+        ("Tiny groups in testing, so their accuracy is very uncertain", test, (train + test > 0) & (test < TINY_GROUP)),
+    )
+    return [f"{what}: {listing(table, chosen)}." for what, table, chosen in found if chosen.any()]
