@@ -13,7 +13,7 @@ from shortcut_bench.cache.gathering import fits_in_memory
 from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION, DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.core.settings import as_table, parse
+from shortcut_bench.core.settings import identity, parse
 from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
 from shortcut_bench.datasets.reading.images import shape_of
@@ -49,13 +49,16 @@ Table = dict[str, Any]
 
 
 def resolve(data: Mapping[str, Any], shortcut: Mapping[str, Any], base: Path) -> tuple[Table, Table]:
-    """Check both tables. Return them with every default filled in, and with paths made absolute against `base`."""
+    """Check both tables. Return them with the defaults filled in, and with paths made absolute against `base`.
+
+    The tables enter ids, so a key that was added later is left out at its default.
+    """
     source, kind = _source(data), _kind(shortcut)
-    table = {"source": data["source"], **as_table(source)}
+    table = {"source": data["source"], **identity(source)}
     for key in source.path_keys:
-        if table[key] is not None:
+        if table.get(key) is not None:
             table[key] = str((base / Path(table[key].replace("\\", "/")).expanduser()).absolute())
-    return table, {"kind": shortcut.get("kind", "none"), **as_table(kind)}
+    return table, {"kind": shortcut.get("kind", "none"), **identity(kind)}
 
 
 def path_free(data: Mapping[str, Any]) -> Table:

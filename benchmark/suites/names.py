@@ -1,10 +1,12 @@
 """Finding a suite's file and its name. No torch: `report` and `status` use this."""
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.text import decode, is_undecoded
 
 DEFAULT_SUITE = "digits_patch"
 MAX_SUITE_BYTES = 1_000_000
@@ -49,7 +51,7 @@ def checked_name(name: object) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Read a TOML file as editors save it: UTF-8 with or without a byte-order mark, UTF-16 or Windows-1252."""
+    """Read a TOML file as editors save it. Its comments may be in any code page."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_SUITE_BYTES + 1)
@@ -58,11 +60,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(content) > MAX_SUITE_BYTES:
         raise InputError(f"{path} is larger than {MAX_SUITE_BYTES:,} bytes.\nCheck that it is a file of settings.")
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    try:
-        return tomllib.loads(text)
+        table = tomllib.loads(decode(content))
+        if is_undecoded(json.dumps(table, ensure_ascii=False, default=str)):
+            raise UnicodeError
+        return table
+    except UnicodeError:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.\nSave it again in UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}.\n"

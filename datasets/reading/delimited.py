@@ -2,11 +2,12 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.text import is_undecoded
 from shortcut_bench.datasets.reading.finding import is_image_name
 from shortcut_bench.datasets.reading.text import read_lines
 
@@ -20,9 +21,9 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
 
-def read_rows(path: Path, columns: Mapping[str, str], what: str) -> Iterator[Row]:
+def read_rows(path: Path, columns: Mapping[str, str], what: str, encoding: str | None = None) -> Iterator[Row]:
     """`columns` maps a key, such as `data.label_column`, to a column's name. Cells come under the same keys."""
-    lines = read_lines(path, what)
+    lines = read_lines(path, what, encoding)
     start, delimiter, header = _header(path, lines, columns)
     folded = [_folded(name) for name in header]
     positions = {}
@@ -49,6 +50,7 @@ def read_rows(path: Path, columns: Mapping[str, str], what: str) -> Iterator[Row
                     f"{path}, line {line}: it has {len(raw)} cells, and the header has {len(header)}.\n"
                     f"If a value contains {delimiter!r}, put that value in double quotes."
                 )
+            _check_decoded(path, line, cells.values())
             yield Row(line, cells)
     except csv.Error:
         opened = line if end == start + 1 + reader.line_num else end + 1
@@ -81,9 +83,18 @@ def _header(path: Path, lines: list[str], columns: Mapping[str, str]) -> tuple[i
     if spaced:
         return spaced
     _, index, cells = best
+    _check_decoded(path, index + 1, cells)
     key, name = next((key, name) for key, name in columns.items() if _folded(name) not in map(_folded, cells))
     where = f"{path}, line {index + 1}" + (f" ({key})" if key.startswith("data.") else "")
     raise unknown_name("column", name, [_shown(cell) for cell in cells[:60] if cell], where)
+
+
+def _check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:
+    if is_undecoded("".join(cells)):
+        raise InputError(
+            f"{path}, line {line}: the text is not UTF-8, UTF-16 or Windows-1252.\n"
+            'Save it again in UTF-8. For a table of your own, data.encoding can name another, such as "cp1251".'
+        )
 
 
 def _shown(cell: str) -> str:

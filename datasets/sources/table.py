@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.settings import added_later
 from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS
 from shortcut_bench.datasets.reading.delimited import Row, read_rows
 from shortcut_bench.datasets.reading.image_paths import ImageFinder
@@ -38,15 +39,26 @@ class Table(Source):
     classes: tuple[str | int, ...] = ()
     groups: tuple[str | int, ...] = ()
     """All the names, in the order wanted. By default they are sorted."""
+    encoding: str | None = added_later(None)
+    """The table's, by Python's name for it. UTF-8, UTF-16, UTF-32 and Windows-1252 are read without it."""
 
     path_keys = ("file", "images")
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"data.encoding cannot be {self.encoding!r}.\n"
+                'Set it to Python\'s name for an encoding, such as "cp1251", "shift_jis" or "gbk".'
+            ) from None
 
     def load(self, data_root: Path) -> LabelledImages:
         names = self.path_column, self.label_column, self.group_column, self.split_column, self.patient_column
         columns = {key: name for key, name in zip((PATH, LABEL, GROUP, SPLIT, PATIENT), names, strict=True) if name}
         if PATH not in columns or LABEL not in columns:
             raise InputError(f"{PATH if LABEL in columns else LABEL} is empty.\nSet it to the name of a column.")
-        rows = list(read_rows(Path(self.file), columns, "the table of labels (data.file)"))
+        rows = list(read_rows(Path(self.file), columns, "the table of labels (data.file)", self.encoding))
         if not rows:
             raise InputError(f"{self.file} has a header and no rows.\nAdd a row for each image.")
         for row in rows:

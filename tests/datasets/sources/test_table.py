@@ -48,6 +48,11 @@ SAVED = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "utf-8 added to in windows-1252": CLEAN.encode().replace("héron".encode(), "héron".encode("cp1252"), 9),
+    "russian in a column that is not used": "\n".join([f"{HEADER},remark", *(f"{row},@" for row in ROWS)])
+    .encode("cp1252")
+    .replace(b"@", "большая серая птица".encode("cp1251")),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -116,6 +121,32 @@ def test_an_ambiguous_row_is_refused_with_its_line(folder, line_4, expected):
 def test_an_unusable_table_is_refused_with_the_cause(folder, content, expected):
     save(folder, content)
     assert expected in refusal(folder, DATA)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("цапля", "cp1251"), ("ερωδιός", "cp1253"), ("きつつき", "shift_jis"), ("大白鹭", "gbk")]
+)
+def test_another_code_page_is_refused_until_it_is_named(folder, name, encoding):
+    save(folder, CLEAN.replace("héron", name).encode(encoding))
+    message = refusal(folder, DATA)
+    assert "line 3" in message and "data.encoding" in message
+    assert prepared(folder, DATA | {"encoding": encoding}).info.class_names == ["NA", name]
+
+
+def test_a_header_in_another_code_page_is_blamed_on_the_encoding(folder):
+    save(folder, CLEAN.replace("héron", "heron").replace("species", "название птицы").encode("koi8_r"))
+    assert "data.encoding" in refusal(folder, DATA | {"label_column": "название птицы"})
+
+
+@pytest.mark.parametrize(("encoding", "cause"), [("ascii", "is not in ascii"), ("zip", "cannot be"), ("", "cannot be")])
+def test_a_wrong_encoding_is_refused_with_its_key(folder, encoding, cause):
+    message = refusal(folder, DATA | {"encoding": encoding})
+    assert cause in message and "data.encoding" in message
+
+
+def test_the_encoding_enters_ids_only_when_it_is_set(folder):
+    assert "encoding" not in resolve(DATA, {}, folder)[0]
+    assert resolve(DATA | {"encoding": "gbk"}, {}, folder)[0]["encoding"] == "gbk"
 
 
 def test_missing_and_damaged_images_are_listed_together(folder):
