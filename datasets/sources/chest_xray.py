@@ -7,7 +7,7 @@ from typing import Literal
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.source import LabelledImages, Source, register_source
-from shortcut_bench.datasets.sources.hospitals.chexpert import read_chexpert
+from shortcut_bench.datasets.sources.hospitals.chexpert import download_warnings, read_chexpert
 from shortcut_bench.datasets.sources.hospitals.kermany import read_kermany
 from shortcut_bench.datasets.sources.hospitals.nih import read_nih
 
@@ -34,7 +34,7 @@ class ChestXray(Source):
 
     def load(self, data_root: Path) -> LabelledImages:
         chexpert = partial(read_chexpert, uncertain=self.uncertain)
-        found, listed, counts = [], 0, []
+        found, listed, counts, warnings = [], 0, [], []
         for group, hospital in enumerate(self.hospitals):
             reader = read_nih if hospital == "nih" else read_kermany if hospital == "kermany" else chexpert
             named = list(reader(data_root))
@@ -46,6 +46,7 @@ class ChestXray(Source):
                 )
             found += [(image.path, int(image.pneumonia), group, (group, image.patient)) for image in present]
             listed += len(named)
+            warnings += download_warnings(data_root, named) if hospital == "chexpert" else []
             counts.append(f"{_NAMES[hospital]} {len(present):,} of {len(named):,}")
         notes = [f"Images of pneumonia or of no finding: {', '.join(counts)}. The splits are by patient."]
         if "chexpert" in self.hospitals:
@@ -62,4 +63,5 @@ class ChestXray(Source):
             patients=patients,
             listed=listed,
             notes=notes,
+            warnings=warnings,
         )

@@ -96,6 +96,67 @@ def test_the_older_nih_list_and_kaggles_nesting_read_alike(patients, tmp_path):
     assert prepared(tmp_path, DATA, NATURAL).info == official
 
 
+WITH_CHEXPERT = DATA | {"hospitals": ["chexpert", "nih"]}
+BATCHES = ["CheXpert-v1.0 batch 1 (validate & csv)"]
+BATCHES += [f"CheXpert-v1.0 batch {number + 1} (train {number})" for number in (1, 2, 3)]
+
+
+def as_stanford_sends_it(root, place="chexpert/{}"):
+    """Batches 2, 3 and 4 get 10, 10 and 8 patients, and batch 1 the other two. Each has two images that count."""
+    folders = [root / place.format(name, name) for name in BATCHES]
+    for folder in folders:
+        folder.mkdir(parents=True)
+    small = root / "CheXpert-v1.0-small"
+    for number, patient in enumerate(sorted((small / "train").iterdir())):
+        patient.rename(folders[1 + number // 10] / patient.name)
+    (small / "valid").rename(folders[0] / "valid")
+    for name in ("train.csv", "valid.csv"):
+        (folders[0] / name).write_text((small / name).read_text().replace("v1.0-small", "v1.0"))
+    shutil.rmtree(small)
+    return folders
+
+
+@pytest.mark.parametrize("place", ["{}", "chexpert/{}", "CheXpert/chexpertchestxrays-u20210408/{}/{}"])
+def test_stanfords_batches_read_like_one_folder(patients, tmp_path, place):
+    whole = prepared(tmp_path, WITH_CHEXPERT).info
+    as_stanford_sends_it(tmp_path, place)
+    assert prepared(tmp_path, WITH_CHEXPERT).info == whole
+
+
+def test_the_batches_are_found_when_the_lists_are_moved_or_the_root_is_the_first(patients, tmp_path):
+    whole = prepared(tmp_path, WITH_CHEXPERT).info
+    first = as_stanford_sends_it(tmp_path)[0]
+    (first / "nih").symlink_to(tmp_path / "nih")
+    assert prepared(tmp_path, WITH_CHEXPERT, root=first).info == whole
+    (first / "train.csv").rename(first.parent / "train.csv")
+    assert prepared(tmp_path, WITH_CHEXPERT).info == whole
+
+
+@pytest.mark.parametrize(
+    ("lost", "missing", "cause"),
+    [
+        ([BATCHES[2], BATCHES[3]], 36, "unpack batch 3 (train 2) and batch 4 (train 3)"),
+        ([f"{BATCHES[1]}/patient00003"], 2, "A batch is incomplete"),
+    ],
+)
+def test_a_download_with_batches_missing_says_how_much_and_which(patients, tmp_path, lost, missing, cause):
+    as_stanford_sends_it(tmp_path)
+    for name in lost:
+        shutil.rmtree(tmp_path / "chexpert" / name)
+        (tmp_path / "chexpert" / f"{name}.zip").touch()
+    info = prepared(tmp_path, WITH_CHEXPERT).info
+    assert f"{missing} of its 60 images" in info.warnings[0] and cause in info.warnings[0]
+    assert f"CheXpert {60 - missing} of 60" in info.notes[0]
+
+
+def test_a_download_without_its_lists_names_the_batch_that_has_them(patients, tmp_path):
+    first = as_stanford_sends_it(tmp_path)[0]
+    (first / "valid.csv").unlink()
+    assert "valid.csv is missing" in prepared(tmp_path, WITH_CHEXPERT).info.warnings[0]
+    shutil.rmtree(first)
+    assert "unpack batch 1 (validate & csv)" in refusal(tmp_path, WITH_CHEXPERT)
+
+
 def test_an_image_whose_patient_is_unknown_is_refused(patients, tmp_path):
     write_image(tmp_path / "chest_xray/train/NORMAL/scan.jpeg", 999)
     assert "scan.jpeg gives no patient" in refusal(tmp_path, DATA)
