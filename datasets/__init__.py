@@ -1,4 +1,8 @@
-"""Sources of images, and the shortcuts that can be laid on them."""
+"""Sources of images, and the shortcuts that can be laid on them.
+
+`source` and `shortcut` hold the bases that `sources/` and `shortcuts/` extend. `preparation` takes them through
+`decoding`, `splits/`, `split_files` and `summary`, in that order, and `overview` shows the result.
+"""
 
 if __name__ == "datasets":
     # A script started in the checkout finds this folder first, but it means Hugging Face's package: step aside.

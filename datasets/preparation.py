@@ -18,11 +18,12 @@ from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
 from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
-from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, register_source
+from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, check_loaded, register_source
 from shortcut_bench.datasets.split_files import drawn, open_splits, write_splits
-from shortcut_bench.datasets.splits.image_list import TRAINING, Pool, check, make_pool
-from shortcut_bench.datasets.splits.natural_groups import Mixture
-from shortcut_bench.datasets.splits.split_plan import Layout, drawn_layout
+from shortcut_bench.datasets.splits.drawn_values import plan_drawn_splits
+from shortcut_bench.datasets.splits.image_list import TRAINING, ImageList, make_image_list
+from shortcut_bench.datasets.splits.natural_groups import NaturalGroups
+from shortcut_bench.datasets.splits.split_plan import SplitPlan
 from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
 from shortcut_bench.datasets.summary import summarise
 
@@ -80,7 +81,7 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
         kind.fetch(data_root)
         stamp, found = _stamp_of(source, kind, data_root)
         if found is not None or not source.loads_pixels:
-            _layout(make_pool(source, found or source.load(data_root)), kind)
+            _plan(make_image_list(source, found or source.load(data_root)), kind)
     return stamp
 
 
@@ -104,12 +105,12 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_
 
     def build(writer: Writer) -> Any:
         found = listed or source.load(data_root)
-        check(found)
-        images = decoding.decoded(found.images, source.preprocessing(), home)
-        pool = make_pool(source, found, np.load(images / "contents.npy"))
-        layout = _layout(pool, kind)
-        written = write_splits(writer, pool, layout, kind, images / "pixels.npy", data_root)
-        info = summarise(pool, layout, written, found.listed)
+        check_loaded(found)
+        decoded = decoding.decoded(found.images, source.preprocessing(), home)
+        image_list = make_image_list(source, found, np.load(decoded / "contents.npy"))
+        plan = _plan(image_list, kind)
+        written = write_splits(writer, image_list, plan, kind, decoded / "pixels.npy", data_root)
+        info = summarise(image_list, plan, written, found.listed)
         return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
 
     with at_the_users_line(source, kind):
@@ -145,13 +146,13 @@ def estimate_bytes(data: Table, shortcut: Table, data_root: Path) -> int:
     """The size of the images that the splits add to the cache, beside the decoded source."""
     source, kind = _source(data), _kind(shortcut)
     with at_the_users_line(source, kind):
-        pool = make_pool(source, source.load(data_root))
-        layout = _layout(pool, kind)
+        image_list = make_image_list(source, source.load(data_root))
+        plan = _plan(image_list, kind)
         image = np.zeros((1, *shape_of(source.preprocessing())), np.uint8)
         if isinstance(kind, Shortcut):
-            scene = Scene(pool.class_names, pool.random("estimate"), TRAINING, data_root)
+            scene = Scene(image_list.class_names, image_list.random("estimate"), TRAINING, data_root)
             image = drawn(kind, image, np.zeros(1, np.int64), scene)
-    sizes = {name: len(selection.rows) * image.nbytes for name, selection in layout.splits.items()}
+    sizes = {name: len(selection.rows) * image.nbytes for name, selection in plan.splits.items()}
     if isinstance(kind, Shortcut):
         return sum(sizes.values())
     for_methods = (sizes.get(name, 0) for name in (TRAIN, SHORTCUT_FREE_TRAIN, VALIDATION, GROUP_FIT))
@@ -181,20 +182,20 @@ def _stamp_of(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str,
     files, found = source.files(data_root), None
     if files is None:
         found = source.load(data_root)
-        check(found)
+        check_loaded(found)
     content = images_stamp(files or []) if found is None else listing_stamp(found)
     code = [VERSION, decoding.VERSION, code_stamp(type(source)), code_stamp(type(kind))]
     return digest([code, content, images_stamp(kind.files(data_root))]), found
 
 
-def _layout(pool: Pool, kind: ShortcutKind) -> Layout:
-    assert isinstance(kind, Mixture | Shortcut)
-    layout = kind.layout(pool) if isinstance(kind, Mixture) else drawn_layout(pool, kind)
-    for name, selection in layout.splits.items():
+def _plan(image_list: ImageList, kind: ShortcutKind) -> SplitPlan:
+    assert isinstance(kind, NaturalGroups | Shortcut)
+    plan = kind.plan_splits(image_list) if isinstance(kind, NaturalGroups) else plan_drawn_splits(image_list, kind)
+    for name, selection in plan.splits.items():
         if not len(selection.rows):
             raise InputError(
                 f"there are too few images for the split {name!r}: it would be empty.\n"
                 "Add images, or raise data.validation_share or data.max_eval. "
                 "Validation is halved, so it needs two images (or patients) or more."
             )
-    return layout
+    return plan

@@ -11,6 +11,7 @@ from msgspec import Meta
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.settings import Count, Natural, Probability, Share
+from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS
 
 Size = Annotated[int, Meta(ge=8, le=1024)]
 Crop = Literal["center", "pad", "none"] | Annotated[float, Meta(gt=0, le=1)]
@@ -87,9 +88,40 @@ class Source:
         return None
 
     def preprocessing(self) -> dict[str, Any]:
-        """The recipe that `images.fit` follows."""
+        """The recipe that `reading.images.fit` follows."""
         shape = {"channels": self.channels, "height": self.size, "width": self.size}
         return {**shape, "crop": self.crop, "interpolation": self.interpolation}
+
+
+def check_loaded(found: LabelledImages) -> None:
+    """Refuse what a `load` returned unless it is as `LabelledImages` describes, and within the limits."""
+    if not isinstance(found, LabelledImages):
+        raise InputError(f"the source's load() returned a {type(found).__name__}.\nReturn a LabelledImages.")
+    count, classes, groups = len(found.images), len(found.class_names), len(found.group_names)
+    if count == 0:
+        raise InputError("the data has no images.\nCheck the [data] table of the suite file.")
+    if classes < 2:
+        raise InputError(f"the data has only the classes {list(found.class_names)}.\nA classifier needs two or more.")
+    for what, number, limit in (
+        ("images", count, MAX_IMAGES),
+        ("classes", classes, MAX_CLASSES),
+        ("groups", groups, MAX_GROUPS),
+        ("pairings of class and group", classes * groups, MAX_PAIRINGS),
+    ):
+        if number > limit:
+            raise InputError(f"the data has {number:,} {what}, and the limit is {limit:,}.\nUse a part of it.")
+    for name in ("labels", "groups", "splits", "patients", "originals"):
+        column = getattr(found, name)
+        if column is not None and len(column) != count:
+            raise InputError(f"the source gave {len(column):,} {name} for {count:,} images.\nGive one for each image.")
+    for name, end in (("labels", classes), ("groups", groups), ("splits", 3)):
+        if getattr(found, name) is not None:
+            column = np.asarray(getattr(found, name))
+            if column.ndim != 1 or column.dtype.kind not in "iub" or column.min() < 0 or column.max() >= end:
+                raise InputError(
+                    f"the source's {name} are not all whole numbers from 0 to {end - 1}.\n"
+                    "Give labels as indices into class_names, groups into group_names, and splits as 0, 1 or 2."
+                )
 
 
 SOURCES: Registry[type[Source]] = Registry(

@@ -12,8 +12,8 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.shortcut import Scene, Shortcut, ShortcutKind
-from shortcut_bench.datasets.splits.image_list import Pool
-from shortcut_bench.datasets.splits.split_plan import Layout, Selection
+from shortcut_bench.datasets.splits.image_list import ImageList
+from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,17 @@ class Written:
 
 
 def write_splits(
-    writer: Writer, pool: Pool, layout: Layout, kind: ShortcutKind, pixels: Path, data_root: Path
+    writer: Writer, image_list: ImageList, plan: SplitPlan, kind: ShortcutKind, pixels: Path, data_root: Path
 ) -> Written:
     shapes: list[tuple[int, int, int]] = []
 
     def with_shortcut(shortcut: Shortcut, name: str, selection: Selection) -> Iterator[np.ndarray]:
-        scene = Scene(pool.class_names, pool.random("draw", name), int(pool.splits[selection.rows[0]]), data_root)
+        scene = Scene(
+            image_list.class_names,
+            image_list.random("draw", name),
+            int(image_list.splits[selection.rows[0]]),
+            data_root,
+        )
         start = 0
         for plain in read_chunks(pixels, selection.rows):
             chunk = drawn(shortcut, plain, selection.values[start : start + len(plain)], scene)
@@ -45,7 +50,7 @@ def write_splits(
             yield chunk
 
     digests = {}
-    for name, selection in layout.splits.items():
+    for name, selection in plan.splits.items():
         rows = selection.rows
         if isinstance(kind, Shortcut):
             digests[f"{name}.images"] = writer.stream(f"{name}.images", len(rows), with_shortcut(kind, name, selection))
@@ -53,17 +58,17 @@ def write_splits(
             digests[f"{name}.images"] = digests_of(len(rows), read_chunks(pixels, rows))
             writer.save(f"{name}.rows", rows)
         for column, array in (
-            ("labels", pool.labels[rows]),
+            ("labels", image_list.labels[rows]),
             ("shortcuts", selection.values.astype(np.int64)),
-            ("image_ids", pool.image_ids[rows]),
-            ("patient_ids", pool.patient_ids[rows]),
+            ("image_ids", image_list.image_ids[rows]),
+            ("patient_ids", image_list.patient_ids[rows]),
             ("weights", np.ones(len(rows)) if selection.weights is None else selection.weights),
         ):
             digests[f"{name}.{column}"] = writer.save(f"{name}.{column}", array)
     if isinstance(kind, Shortcut):
         return Written(shapes[0], digests, None)
     writer.depend_on(pixels.parent)
-    return Written(shape_of(pool.source.preprocessing()), digests, f"{pixels.parent.name}/{pixels.name}")
+    return Written(shape_of(image_list.source.preprocessing()), digests, f"{pixels.parent.name}/{pixels.name}")
 
 
 def open_splits(folder: Path, names: Iterable[str], indexed_file: str | None) -> dict[str, Examples]:

@@ -7,35 +7,36 @@ import numpy as np
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, TEST_PREFIX, TRAIN, DataInfo
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.datasets.split_files import Written
-from shortcut_bench.datasets.splits.image_list import Pool
-from shortcut_bench.datasets.splits.split_plan import Layout
+from shortcut_bench.datasets.splits.image_list import ImageList
+from shortcut_bench.datasets.splits.split_plan import SplitPlan
 
 TINY_GROUP = 20
 """With fewer test images than this, a group's accuracy is uncertain by over 20 points either way."""
 
 
-def summarise(pool: Pool, layout: Layout, written: Written, listed: int | None) -> DataInfo:
-    grid = len(pool.class_names), len(layout.value_names)
+def summarise(image_list: ImageList, plan: SplitPlan, written: Written, listed: int | None) -> DataInfo:
+    grid = len(image_list.class_names), len(plan.value_names)
     counts = {
-        name: np.bincount(pool.labels[chosen.rows] * grid[1] + chosen.values, minlength=prod(grid)).reshape(grid)
-        for name, chosen in layout.splits.items()
+        name: np.bincount(image_list.labels[chosen.rows] * grid[1] + chosen.values, minlength=prod(grid)).reshape(grid)
+        for name, chosen in plan.splits.items()
     }
-    used = int(pool.image_ids.max()) + 1
+    used = int(image_list.image_ids.max()) + 1
     shape = written.image_shape
     return DataInfo(
         fingerprint=digest([written.digests, grid, used]),
-        class_names=pool.class_names,
-        shortcut_names=layout.value_names,
+        class_names=image_list.class_names,
+        shortcut_names=plan.value_names,
         image_shape=shape,
         distributions=[name.removeprefix(TEST_PREFIX) for name in counts if name.startswith(TEST_PREFIX)],
         counts={name: table.tolist() for name, table in counts.items()},
         images_used=used,
         images_listed=max(used, int(listed or 0)),
-        preprocessing=pool.source.preprocessing() | dict(zip(("channels", "height", "width"), shape, strict=True)),
-        unavailable=layout.unavailable,
-        private=pool.source.private,
-        notes=pool.notes + layout.notes,
-        warnings=pool.warnings + _group_warnings(counts, pool.class_names, layout.value_names),
+        preprocessing=image_list.source.preprocessing()
+        | dict(zip(("channels", "height", "width"), shape, strict=True)),
+        unavailable=plan.unavailable,
+        private=image_list.source.private,
+        notes=image_list.notes + plan.notes,
+        warnings=image_list.warnings + _group_warnings(counts, image_list.class_names, plan.value_names),
     )
 
 

@@ -1,4 +1,4 @@
-"""A source's images, checked, numbered and divided into training, validation and test."""
+"""A source's images, numbered and divided into training, validation and test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS
-from shortcut_bench.datasets.source import LabelledImages, Source
+from shortcut_bench.datasets.source import LabelledImages, Source, check_loaded
 from shortcut_bench.datasets.splits.sampling import deal, divide, random_for
 
 TRAINING, VALIDATING, TESTING = range(3)
@@ -16,7 +15,7 @@ SPLIT_WORDS = ("training", "validation", "test")
 
 
 @dataclass(frozen=True)
-class Pool:
+class ImageList:
     """Every array has one entry for each of the source's images."""
 
     source: Source
@@ -58,9 +57,9 @@ class Pool:
         return rows[~second], rows[second]
 
 
-def make_pool(source: Source, found: LabelledImages, contents: np.ndarray | None = None) -> Pool:
+def make_image_list(source: Source, found: LabelledImages, contents: np.ndarray | None = None) -> ImageList:
     """`contents` is equal for identical images. Without it, as before decoding, all are taken to differ."""
-    check(found)
+    check_loaded(found)
     count = len(found.images)
     labels = np.asarray(found.labels, np.int64)
     groups = np.zeros(count, np.int64) if found.groups is None else np.asarray(found.groups, np.int64)
@@ -104,11 +103,11 @@ def make_pool(source: Source, found: LabelledImages, contents: np.ndarray | None
     if source.balance_classes:
         notes.append("The classes are cut to one size for training and validation, and weigh equally in tests.")
     group_names = [] if found.groups is None else [str(name) for name in found.group_names]
-    pool = Pool(
+    images = ImageList(
         source, labels, groups, splits, image_ids, patient_ids, class_names, group_names, carved, notes, warnings
     )
-    _check_splits(pool)
-    return pool
+    _check_splits(images)
+    return images
 
 
 def numbered(values: Sequence[Any] | np.ndarray) -> np.ndarray:
@@ -116,36 +115,6 @@ def numbered(values: Sequence[Any] | np.ndarray) -> np.ndarray:
     numbers: dict[Any, int] = {}
     items = values.tolist() if isinstance(values, np.ndarray) else values
     return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
-
-
-def check(found: LabelledImages) -> None:
-    if not isinstance(found, LabelledImages):
-        raise InputError(f"the source's load() returned a {type(found).__name__}.\nReturn a LabelledImages.")
-    count, classes, groups = len(found.images), len(found.class_names), len(found.group_names)
-    if count == 0:
-        raise InputError("the data has no images.\nCheck the [data] table of the suite file.")
-    if classes < 2:
-        raise InputError(f"the data has only the classes {list(found.class_names)}.\nA classifier needs two or more.")
-    for what, number, limit in (
-        ("images", count, MAX_IMAGES),
-        ("classes", classes, MAX_CLASSES),
-        ("groups", groups, MAX_GROUPS),
-        ("pairings of class and group", classes * groups, MAX_PAIRINGS),
-    ):
-        if number > limit:
-            raise InputError(f"the data has {number:,} {what}, and the limit is {limit:,}.\nUse a part of it.")
-    for name in ("labels", "groups", "splits", "patients", "originals"):
-        column = getattr(found, name)
-        if column is not None and len(column) != count:
-            raise InputError(f"the source gave {len(column):,} {name} for {count:,} images.\nGive one for each image.")
-    for name, end in (("labels", classes), ("groups", groups), ("splits", 3)):
-        if getattr(found, name) is not None:
-            column = np.asarray(getattr(found, name))
-            if column.ndim != 1 or column.dtype.kind not in "iub" or column.min() < 0 or column.max() >= end:
-                raise InputError(
-                    f"the source's {name} are not all whole numbers from 0 to {end - 1}.\n"
-                    "Give labels as indices into class_names, groups into group_names, and splits as 0, 1 or 2."
-                )
 
 
 def _carve(source: Source, splits: np.ndarray, strata: np.ndarray, units: np.ndarray, carved: set[int]) -> np.ndarray:
@@ -189,14 +158,14 @@ def _with_noise(
     return (labels + shifts[image_ids]) % classes
 
 
-def _check_splits(pool: Pool) -> None:
+def _check_splits(images: ImageList) -> None:
     for split, word in enumerate(SPLIT_WORDS):
-        counts = pool.counts(pool.rows(split)).sum(axis=1)
-        absent = ", ".join(repr(pool.class_names[label]) for label in np.flatnonzero(counts == 0)[:10])
+        counts = images.counts(images.rows(split)).sum(axis=1)
+        absent = ", ".join(repr(images.class_names[label]) for label in np.flatnonzero(counts == 0)[:10])
         if absent and (split == TRAINING or not counts.any()):
             raise InputError(
                 f"the {word} split has no image of {absent}.\n"
                 "Every class needs training images, and three images (or patients) or more to reach every split."
             )
         if absent:
-            pool.warnings.append(f"The {word} split has no image of {absent}.")
+            images.warnings.append(f"The {word} split has no image of {absent}.")

@@ -6,10 +6,10 @@ import pytest
 from rich.console import Console
 from small_sets import assert_parts_are_disjoint, prepared, refusal, write_image
 
+from shortcut_bench.datasets import source
 from shortcut_bench.datasets.overview import data_pictures, describe
 from shortcut_bench.datasets.preparation import locate, path_free, resolve
 from shortcut_bench.datasets.reading import text
-from shortcut_bench.datasets.splits import image_list as pool
 
 UNSPLIT = {
     "source": "table",
@@ -229,7 +229,7 @@ def test_a_column_of_ids_taken_for_labels_is_refused_before_any_image_is_looked_
     assert "1,001 classes, and the limit is 1,000" in refusal(tmp_path, DATA)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(text, "MAX_TABLE_BYTES"), (pool, "MAX_IMAGES")])
+@pytest.mark.parametrize(("module", "limit"), [(text, "MAX_TABLE_BYTES"), (source, "MAX_IMAGES")])
 def test_a_table_beyond_a_limit_is_refused(folder, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 35)
     assert "limit" in refusal(folder, DATA)
