@@ -11,6 +11,7 @@ from shortcut_bench.core.files import is_disk_full
 
 COMMANDS = {
     "run": "train a suite's methods and write its table (the default command)",
+    "doctor": "check that a sweep will work on this machine or cluster",
     "report": "rebuild tables and figures from the records",
     "status": "show a sweep's done, running, pending and failed runs",
     "cancel": "cancel a sweep's SLURM jobs",

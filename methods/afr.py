@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -28,6 +28,7 @@ def doubt_weights(scores: Tensor, labels: Tensor, gamma: float) -> Tensor:
 class AnchoredLastLayer(Objective):
     """Cross-entropy on frozen features, plus `pull` times the squared distance from the old layer."""
 
+    step_cost = 0.02
     features: Tensor
     anchor: Tensor
 
@@ -50,6 +51,7 @@ class AnchoredLastLayer(Objective):
 @dataclass(frozen=True)
 class AutomaticFeatureReweighting(Method):
     capturable = True
+    always_balanced = True
     search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "gamma": Uniform(0, 16), "pull": LogUniform(0.01, 1)}
 
     gamma: NonNegative = 4.0
@@ -70,9 +72,3 @@ class AutomaticFeatureReweighting(Method):
         refit = trainer.stage(AnchoredLastLayer, train.sampled_by(weights), length=0.5, first=first, pull=self.pull)
         first.classifier.head.last_layer = refit.layer
         return first.classifier
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return ["ERM on a part", self.erm_fraction], 1.0
-
-    def cost(self) -> float:
-        return 0.3

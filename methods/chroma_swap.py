@@ -8,7 +8,7 @@
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -21,7 +21,6 @@ from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.methods.shared.shortcut_region import pixel_evidence, strongest_region
-from shortcut_bench.methods.shared.vae import VAE_STEP_COST, posterior_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import to_uint8
 from shortcut_bench.training.batches import Batch, Sampler
@@ -33,6 +32,7 @@ SURVEYED_IMAGES = 4096
 
 
 class SwappedShortcuts(Objective):
+    step_cost = 2.5
     region: Tensor
     codes: Tensor
 
@@ -44,7 +44,7 @@ class SwappedShortcuts(Objective):
         self.first, self.decode, self.consistency = first, decode, consistency
         self.donors = Sampler(train.balanced_over(train.labels))
         self.register_buffer("region", region)
-        self.register_buffer("codes", posterior_of(first.vae, train).mean if decode else None, persistent=False)
+        self.register_buffer("codes", first.posterior_of(train).mean if decode else None, persistent=False)
 
     def swap(self, batch: Batch, images: Tensor, donors: Tensor) -> Tensor:
         if not self.decode:
@@ -75,6 +75,7 @@ class SwappedShortcuts(Objective):
 @register("chroma_swap", label="Chroma-Swap")
 @dataclass(frozen=True)
 class ChromaSwap(SupervisedVaeMethod):
+    always_balanced = True
     search_space: ClassVar[dict[str, Range]] = {**SupervisedVaeMethod.search_space, "consistency": LogUniform(0.03, 3)}
 
     z1_dim: Count = 2
@@ -124,9 +125,3 @@ class ChromaSwap(SupervisedVaeMethod):
         region = strongest_region(pixel_evidence(pixels, answers.cpu().numpy()))
         variation = pixels[:256].std(0).mean(0)
         return torch.from_numpy(region), bool(variation[region].sum() > self.decode_above * variation.sum())
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return ["swap stage 1", self.q, self.stage_settings(self.z1_dim)], VAE_STEP_COST * self.length * self.swap
-
-    def cost(self) -> float:
-        return 2.5

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.chroma import ChromaMethod
+from shortcut_bench.methods.shared.frozen_code import FrozenCodeMethod
 from shortcut_bench.methods.shared.method import register
-from shortcut_bench.methods.shared.vae import FrozenCodeMethod
 from shortcut_bench.nets.latent_classifier import LatentClassifier
-from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
 @register("chroma_z2", label="Chroma-VAE (z2)")
 @dataclass(frozen=True)
 class ChromaZ2(ChromaMethod, FrozenCodeMethod):
-    vae_fields = (*ChromaMethod.vae_fields, "head", "neighbours")
+    vae_fields = (*ChromaMethod.vae_fields, "head", "neighbours", "head_training")
 
     @property
     def z2(self) -> slice:
@@ -22,7 +21,4 @@ class ChromaZ2(ChromaMethod, FrozenCodeMethod):
 
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         first = self.stage_one(task.train, trainer)
-        return LatentClassifier(first.vae, self.fit_head(first, self.z2, task.train, trainer), self.z2, self.z1_dim)
-
-    def blank(self, nets: Networks) -> LatentClassifier:
-        return LatentClassifier(nets.vae(self.latent_dim), self.blank_head(self.z2, nets), self.z2, self.z1_dim)
+        return LatentClassifier(first.vae, self.fit_head(first, self.z2, task, trainer), self.z2, self.z1_dim)

@@ -9,7 +9,6 @@ from shortcut_bench.core.errors import NotApplicable
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
-from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Vae
 from shortcut_bench.training.trainer import Trainer
 
@@ -53,7 +52,3 @@ class ClassConditional(VaeMethod):
         ]
         prior = torch.ones_like(counts) if trainer.training.class_balanced else counts
         return BayesRule([stage.vae for stage in stages], self.beta, prior)
-
-    def blank(self, nets: Networks) -> BayesRule:
-        vaes = [nets.vae(self.latent_dim) for _ in range(nets.n_classes)]
-        return BayesRule(vaes, self.beta, torch.ones(nets.n_classes))

@@ -1,7 +1,7 @@
 """Deep Feature Reweighting (Kirichenko et al., 2023): refit ERM's last layer on group-balanced held-out data."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -71,9 +71,3 @@ class DeepFeatureReweighting(Method):
             layer = torch.cat([torch.zeros_like(layer), layer])
         weight = layer[:, :-1] / scale
         return weight, layer[:, -1] - weight @ mean
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return "ERM", 1.0
-
-    def cost(self) -> float:
-        return 0.2

@@ -1,7 +1,7 @@
 """Just Train Twice (Liu et al., 2021): train again, counting a briefly trained model's mistakes many times."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import nn
@@ -33,6 +33,3 @@ class JustTrainTwice(Method):
         first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training={"class_balanced": False})
         wrong = trainer.predict(first.classifier, task.train.images).argmax(1) != task.train.labels
         return trainer.stage(CrossEntropy, task.train.sampled_by(torch.where(wrong, self.upweight, 1.0))).classifier
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return "identification", 1.0

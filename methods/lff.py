@@ -19,6 +19,7 @@ from shortcut_bench.training.trainer import Trainer
 
 
 class BiasedAndDebiased(Objective):
+    step_cost = 2.0
     running_losses: Tensor
     labels: Tensor
 
@@ -38,7 +39,10 @@ class BiasedAndDebiased(Objective):
     def difficulty(self, losses: Tensor, indices: Tensor) -> Tensor:
         """L_b / (L_b + L_d), from running losses that are each scaled by their class's largest."""
         running = self.decay * self.running_losses[:, indices] + (1 - self.decay) * losses
-        self.running_losses[:, indices] = running
+        # An example may be drawn twice. Its last draw counts, where plain assignment on a GPU would keep either.
+        draws = torch.arange(len(indices), device=indices.device)
+        last = torch.zeros_like(self.labels).scatter_reduce_(0, indices, draws, "amax")[indices]
+        self.running_losses[:, indices] = running[:, last]
         largest = losses.new_full((2, self.n_classes), 1e-12)
         largest.scatter_reduce_(1, self.labels.expand(2, -1), self.running_losses, "amax")
         biased, debiased = running / largest[:, self.labels[indices]]
@@ -58,6 +62,3 @@ class LearningFromFailure(Method):
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         return trainer.stage(BiasedAndDebiased, task.train, q=self.q, decay=self.decay).debiased
-
-    def cost(self) -> float:
-        return 2.0

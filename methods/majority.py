@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from shortcut_bench.core.search import Range
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import Method, register
-from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -32,9 +31,3 @@ class Majority(Method):
 
     def fit(self, task: Task, trainer: Trainer) -> Prior:
         return Prior(torch.bincount(task.train.labels, minlength=task.n_classes))
-
-    def blank(self, nets: Networks) -> Prior:
-        return Prior(torch.ones(nets.n_classes))
-
-    def cost(self) -> float:
-        return 0.0

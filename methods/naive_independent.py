@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from shortcut_bench.core.task import Task
+from shortcut_bench.methods.shared.frozen_code import FrozenCodeMethod
 from shortcut_bench.methods.shared.method import register
-from shortcut_bench.methods.shared.vae import FrozenCodeMethod, PlainVae
+from shortcut_bench.methods.shared.vae import PlainVae
 from shortcut_bench.nets.latent_classifier import LatentClassifier
-from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -22,7 +22,4 @@ class NaiveIndependent(FrozenCodeMethod):
             latent_dim=self.latent_dim,
             beta=self.beta,
         )
-        return LatentClassifier(first.vae, self.fit_head(first, slice(0, self.latent_dim), task.train, trainer))
-
-    def blank(self, nets: Networks) -> LatentClassifier:
-        return LatentClassifier(nets.vae(self.latent_dim), self.blank_head(slice(0, self.latent_dim), nets))
+        return LatentClassifier(first.vae, self.fit_head(first, slice(0, self.latent_dim), task, trainer))

@@ -6,7 +6,6 @@ from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.nets.latent_classifier import LatentClassifier
-from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -16,6 +15,3 @@ class NaiveVaeClass(SupervisedVaeMethod):
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         joint = trainer.stage(SupervisedVae, task.train, **self.stage_settings(z1_dim=self.latent_dim))
         return LatentClassifier(joint.vae, joint.head)
-
-    def blank(self, nets: Networks) -> LatentClassifier:
-        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.latent_dim))

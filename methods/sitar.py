@@ -79,6 +79,3 @@ class Sitar(VaeMethod):
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         joint = trainer.stage(ShakenVae, task.train, **vars(self))
         return LatentClassifier(joint.vae, joint.head)
-
-    def blank(self, nets: Networks) -> LatentClassifier:
-        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.latent_dim))

@@ -1,7 +1,7 @@
 """Cross-Risk Minimisation (Pezeshki et al., 2024): twins discover environments, and GroupDRO trains on them."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -31,6 +31,7 @@ def flip_probability(held_out_scores: Tensor) -> Tensor:
 class Twins(Objective):
     """Each example is held in by one twin, which trains on it, and held out by the other, which may relabel it."""
 
+    step_cost = 2.0
     labels: Tensor
     in_first: Tensor
 
@@ -63,6 +64,7 @@ class Twins(Objective):
 class CrossRiskMinimisation(Method):
     rule = INFERRED_GROUPS
     capturable = True
+    always_balanced = True
     search_space: ClassVar[dict[str, Range]] = GroupDro.search_space
 
     twin_rates: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (1.0, 0.3)
@@ -89,6 +91,3 @@ class CrossRiskMinimisation(Method):
         right = (trainer.predict(classifier, validation.images).argmax(1) == validation.labels).float()
         trainer.own_score = min(right[validation.groups == group].mean().item() for group in validation.groups.unique())
         return classifier
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return ["twins", self.twin_rates, self.twin_length], 2 * len(self.twin_rates) * self.twin_length

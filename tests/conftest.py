@@ -42,6 +42,7 @@ def own_registries(monkeypatch):
     for registry in (METHODS, ENCODERS, SOURCES, SHORTCUTS):
         entries = {name: registry.get(name) for name in registry.built_in}
         monkeypatch.setattr(registry, "_entries", entries)
+        monkeypatch.setattr(registry, "built_in", dict(registry.built_in))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(code_versions, "_as_loaded", {})
     before, folders = set(sys.modules), set(sys.path)
@@ -50,3 +51,18 @@ def own_registries(monkeypatch):
     for name in set(sys.modules) - before:
         if (vars(sys.modules[name]).get("__file__") or "").startswith(plugin_folders):
             del sys.modules[name]
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    """Puts an nvidia-smi on the PATH that prints the given line."""
+
+    def printing(line):
+        program = tmp_path / "driver" / "nvidia-smi"
+        program.parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/bin/sh\necho '{line}'\n")
+        program.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    return printing

@@ -68,7 +68,7 @@ def test_editors_see_every_module_under_its_installed_name():
     assert all(link.exists() for link in links.iterdir())
 
 
-@pytest.mark.parametrize("command", [[], ["report"], ["status"], ["speed"], ["list"]])
+@pytest.mark.parametrize("command", [[], ["report"], ["status"], ["speed"], ["list"], ["doctor"]])
 def test_help_imports_no_torch(command):
     words = [sys.executable, "-X", "importtime", CHECKOUT / "run_all.py", *command, "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)

@@ -11,8 +11,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a list of rows")
     parser.add_argument("--device", help="cpu, cuda or mps; default: the best there is")
     parser.add_argument("--preset", choices=("quick", "paper"), help="whose networks; default: paper on CUDA")
-    parser.add_argument("--rounds", type=int, default=5, help="how often each contender is timed (default 5)")
-    parser.add_argument("--seconds", type=float, default=2.0, help="how long each timing lasts (default 2)")
+    parser.add_argument("--rounds", type=int, default=7, help="how often each contender is timed (default 7)")
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long each timing lasts (default 1)")
 
 
 def main(arguments: Namespace) -> int:
@@ -38,6 +38,8 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from shortcut_bench.speed.comparison import RATIOS
+
     first = rows[0]
     table = Table("", *(row["workload"] for row in rows), box=None)
     for name, label in (
@@ -54,14 +56,9 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
             label, *("{:,.0f} ({:,.0f}-{:,.0f})".format(row[f"{name}_ips"], *row[f"{name}_range"]) for row in rows)
         )
     table.add_row()
-    for label, above, below in (
-        ("ours / limit", "ours", "limit"),
-        ("ours / baseline", "ours", "baseline"),
-        ("ours / best baseline", "ours", "best_baseline"),
-        ("at once / ours", "together", "ours"),
-        ("at once / baseline", "together", "baseline"),
-    ):
-        table.add_row(label, *(f"{row[f'{above}_ips'] / row[f'{below}_ips']:.2f}" for row in rows))
+    for (above, below), label in RATIOS.items():
+        name = f"{above}_over_{below}"
+        table.add_row(label, *("{:.2f} ({:.2f}-{:.2f})".format(row[name], *row[f"{name}_range"]) for row in rows))
     print(
         f"Images a second on {first['device']}: median (range) of {first['rounds']} rounds, "
         f"{first['image_size']} pixels, batches of {first['batch_size']}, {first['threads']} threads."

@@ -13,7 +13,8 @@ from typing import Any
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.package import is_users
 
-_as_loaded: dict[str, str] = {}
+_as_loaded: dict[str, tuple[object, str]] = {}
+"""For each module, its version and the spec that it was loaded with, which a reload replaces."""
 
 
 def code_version(entry: Any) -> str:
@@ -21,17 +22,18 @@ def code_version(entry: Any) -> str:
     file = getattr(sys.modules.get(entry.__module__), "__file__", None)
     if not file or not Path(file).is_file():
         return digest(list(_definitions(entry, set())))
-    if entry.__module__ not in _as_loaded:
+    if not loaded_version(entry.__module__):
         note_loaded(entry.__module__, source_version(Path(file)))
-    return _as_loaded[entry.__module__]
+    return _as_loaded[entry.__module__][1]
 
 
 def note_loaded(module: str, version: str) -> None:
-    _as_loaded[module] = version
+    _as_loaded[module] = sys.modules[module].__spec__, version
 
 
 def loaded_version(module: str) -> str | None:
-    return _as_loaded.get(module) if module in sys.modules else None
+    spec, version = _as_loaded.get(module, (None, None))
+    return version if module in sys.modules and sys.modules[module].__spec__ is spec else None
 
 
 def source_version(file: Path) -> str:

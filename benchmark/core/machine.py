@@ -2,6 +2,7 @@
 
 import os
 
+DEVICES = ("cpu", "cuda", "mps")
 OFFLINE = "SHORTCUT_BENCH_OFFLINE"
 
 

@@ -1,6 +1,7 @@
-"""Where this package's files lie, and so which files are a user's."""
+"""Where this package's files lie: to tell them from a user's, and to start another process on the same ones."""
 
 import site
+import sys
 import sysconfig
 from functools import cache
 from importlib import import_module
@@ -17,6 +18,20 @@ def folder_of(package: str) -> Path:
 def is_users(file: Path) -> bool:
     """Whether the file is neither ours nor a library's."""
     return not any(file.is_relative_to(folder) for folder in _library_folders())
+
+
+def python_calling(module: str, *arguments: str) -> list[str]:
+    """A command that calls the module's `main(*arguments)` with this process's path.
+
+    So the child imports the same copy of the package, which in a SLURM job is the one that was submitted.
+    """
+    start = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main(*{arguments!r})"
+    return [sys.executable, "-c", start, *map(str, sys.path)]
+
+
+def users_classes(kind: type) -> list[type]:
+    """The class and its bases, without ours and Python's."""
+    return [base for base in kind.__mro__ if base.__module__.split(".")[0] not in ("shortcut_bench", "builtins", "abc")]
 
 
 @cache

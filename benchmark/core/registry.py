@@ -12,19 +12,44 @@ T = TypeVar("T")
 class Registry(Generic[T]):
     """Maps names to entries. A built-in entry's module is imported when its name is first asked for."""
 
-    def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
+    def __init__(self, kind: str, first: Mapping[str, str], later: Mapping[str, str] | None = None) -> None:
+        """Both map a built-in name to the module that registers it.
+
+        `first` are the first release's names, which never change. Any `later` name may already be some user's, so
+        their entry wholly replaces ours.
+        """
         self.kind = kind
-        self.built_in = dict(built_in)
-        """Each built-in name, and the module that registers it."""
+        self._first, self._later = frozenset(first), dict(later or {})
+        self.built_in = {**first, **self._later}
+        """Without the names that a user has taken."""
         self._entries: dict[str, T] = {}
 
     def add(self, name: str, entry: T) -> None:
         module = getattr(entry, "__module__", None)
+        if name in self._later and module == self._later[name] and name not in self.built_in:
+            return  # Our module was imported for something else that it holds.
+        if self.gives_way(name) and module != self._later[name]:
+            del self.built_in[name]
+            self._entries.pop(name, None)
         owner = self.built_in.get(name) or getattr(self._entries.get(name), "__module__", module)
         # The same module may register again: that is a notebook cell being rerun.
         if owner != module:
             raise InputError(f"the {self.kind} name {name!r} is taken by {owner}.\nRegister yours under another name.")
         self._entries[name] = entry
+
+    def gives_way(self, name: str) -> bool:
+        """Whether this is a built-in name that a user may take."""
+        return name in self._later and name in self.built_in
+
+    def check_owner(self, name: str, was_users: bool | None) -> None:
+        """Refuse to take a stored model's name to mean other code. None means that the first release stored it."""
+        was_users = name not in self._first if was_users is None else was_users
+        if was_users and name in self.built_in:
+            raise InputError(f"this model's {self.kind} {name!r} is a plugin's, not ours.\nName its file in `plugins`.")
+        if not was_users and name in self._later and name not in self.built_in:
+            raise InputError(
+                f"this model's {self.kind} {name!r} is ours, not the plugin's.\nLoad it without that plugin."
+            )
 
     def register(self, name: str) -> Callable[[T], T]:
         def decorate(entry: T) -> T:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shortcut_bench.records.record import Record
 from shortcut_bench.records.store import Store
+from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
 
 
 class ProgressEvent(NamedTuple):
@@ -24,7 +25,8 @@ class Context:
     device: str = "cpu"
     threads: int = 1
     runs_at_once: int = 1
-    rerun_after: float = 0.0
-    """Stages that were started before this Unix time are trained again."""
+    rerun_id: float = 0.0
+    """If set, records and stages are made again, unless this same --rerun made them."""
+    fast_path: FastPath = UNCHECKED
     progress: Callable[[ProgressEvent], None] | None = None
     on_record: Callable[[Record], None] | None = None

@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 from shortcut_bench.cache.locks import locked
@@ -29,7 +30,12 @@ def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | Non
     fingerprint = tasks.data.info.fingerprint
     lock = context.cache / "stages" / "locks" / f"{fingerprint}-{run.run_id}"
     with locked(lock, sleep=turns.sleep if turns else time.sleep):
-        record = finished_record(context.store, fingerprint, run.run_id) or _attempt(run, tasks, context, turns)
+        record = finished_record(context.store, fingerprint, run.run_id)
+        if record and context.rerun_id not in (0.0, record.rerun_id):
+            # Only now, so that a refused or cancelled --rerun loses nothing.
+            context.store.run_path(fingerprint, run.run_id).unlink()
+            record = None
+        record = record or _attempt(run, tasks, context, turns)
     if context.on_record:
         context.on_record(record)
     return record
@@ -37,24 +43,23 @@ def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | Non
 
 def _attempt(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None) -> Record:
     store, fingerprint = context.store, tasks.data.info.fingerprint
+    record = partial(new_record, context.suite, fingerprint, run, rerun_id=context.rerun_id)
     try:
         outcome = fit_and_evaluate(run, tasks, context, turns)
     except NotApplicable as reason:
-        return store.write_record(
-            new_record(context.suite, fingerprint, run, status="not_applicable", reason=str(reason))
-        )
+        return store.write_record(record(status="not_applicable", reason=str(reason)))
     except Exception as error:
-        if is_disk_full(error):
+        if is_disk_full(error) or isinstance(error, DeviceLost):
             raise
-        if context.device.startswith("cuda") and any(
-            mark in str(error) for mark in ("CUDA error", "CUBLAS_", "CUDNN_")
-        ):
+        # A run that had too little memory beside others may have enough alone.
+        marks = ("CUDA error", "CUBLAS_", "CUDNN_", *(["out of memory"] if turns else []))
+        if context.device.startswith("cuda") and any(mark in str(error) for mark in marks):
             raise DeviceLost(str(error).splitlines()[0]) from error
         log = f"logs/{fingerprint}-{run.run_id}.txt"
         write_atomically(store.folder / log, traceback.format_exc())
         return record_failure(store, context.suite, fingerprint, run, _cause(error), log)
-    record = new_record(context.suite, fingerprint, run, status="done", **outcome.facts)
-    return store.write_record(record, outcome.predictions, outcome.model, outcome.pictures)
+    done = record(status="done", **outcome.facts)
+    return store.write_record(done, outcome.predictions, outcome.model, outcome.pictures)
 
 
 def _cause(error: Exception) -> str:

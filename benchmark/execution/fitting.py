@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from shortcut_bench.core.data import VALIDATION
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import seed_from
 from shortcut_bench.core.picture import Picture
@@ -16,10 +17,11 @@ from shortcut_bench.core.settings import parse
 from shortcut_bench.execution.context import Context, ProgressEvent
 from shortcut_bench.execution.evaluation import predict_splits, predictor_pictures
 from shortcut_bench.execution.leakage import probe_codes
-from shortcut_bench.execution.model_files import encode_model
+from shortcut_bench.execution.model_files import encode_model, model_notes, why_not_reloadable
 from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.pixels import as_tensor
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.plugins.loading import method_version
 from shortcut_bench.records.plan import PlannedRun
@@ -29,6 +31,8 @@ from shortcut_bench.training.devices import describe_device, place
 from shortcut_bench.training.gpu.turns import Turns
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer
+
+_IMAGES_FOR_A_RELOAD = 16
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,9 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, turns: Tur
         context.cache,
         capturable=kind.capturable,
         plugin_version=run.row.version,
-        stale_before=context.rerun_after,
+        run_id=run.run_id,
+        rerun_id=context.rerun_id,
+        fast_path=context.fast_path,
         turns=turns,
         progress=progress,
     )
@@ -69,7 +75,15 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, turns: Tur
     predictor = fit_method(method, tasks, trainer)
     predictions = predict_splits(predictor, data, tasks.device)
     pictures = [] if data.info.private else [*trainer.pictures, *predictor_pictures(predictor, data, tasks.device)]
+    notes = model_notes(kind.name, config, data.info, has_stages=bool(trainer.logs))
+    fault = ""
+    if notes["users_method"] or notes["users_encoder"]:
+        images = as_tensor(data.splits[VALIDATION].images[:_IMAGES_FOR_A_RELOAD])
+        fault = why_not_reloadable(predictor, notes, images, tasks.device)
+        # After a failure `load_model` must refuse, and not rehearse its way to a model that is silently wrong.
+        notes["has_stages"] &= not fault
     facts = {
+        "warnings": [fault] if fault else [],
         "leakage": probe_codes(predictor, data, tasks.device),
         "device": describe_device(tasks.device),
         "stages": trainer.logs,
@@ -77,7 +91,7 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, turns: Tur
         "own_score": trainer.own_score,
         "wall_seconds": round(time.monotonic() - started, 3),
     }
-    return Outcome(facts, predictions, encode_model(predictor, kind.name, config, data.info), pictures)
+    return Outcome(facts, predictions, encode_model(predictor, notes), pictures)
 
 
 def fit_method(method: Method, tasks: Tasks, trainer: Trainer) -> nn.Module:

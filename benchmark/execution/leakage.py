@@ -22,6 +22,7 @@ MAX_EXAMPLES = 3000
 NEIGHBOURS = 25
 
 Reader = Callable[[Tensor], Tensor]
+"""From codes to answers."""
 
 
 def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) -> list[Probe]:
@@ -51,7 +52,7 @@ def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) 
             truth = held_targets[target]
             values = truth.unique()
             for probe, fit in _PROBES.items() if len(values) > 1 else ():
-                right = fit(fit_code, fit_targets[target], fit_weights)(held_code).argmax(1) == truth
+                right = fit(fit_code, fit_targets[target], fit_weights)(held_code) == truth
                 recalls = [(held_weights * right)[truth == v].sum() / held_weights[truth == v].sum() for v in values]
                 score = float(torch.stack(recalls).mean())
                 probes.append(
@@ -62,25 +63,23 @@ def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) 
 
 def fit_linear(codes: Tensor, targets: Tensor, weights: Tensor) -> Reader:
     """Logistic regression on standardised codes, so it finds a signal at any scale."""
-    mean, scale = codes.mean(0), codes.std(0, correction=0).clamp_min(1e-8)
-    inputs = F.pad((codes - mean) / scale, (0, 1), value=1.0)
-    matrix = torch.zeros(inputs.shape[1], int(targets.max()) + 1, requires_grad=True)
-    optimizer = torch.optim.LBFGS([matrix], max_iter=100, line_search_fn="strong_wolfe")
+    from sklearn.dummy import DummyClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        fit = (weights * F.cross_entropy(inputs @ matrix, targets, reduction="none")).sum() / weights.sum()
-        total = fit + matrix.square().sum() / len(codes)
-        total.backward()
-        return total
-
-    optimizer.step(loss)
-    return lambda queries: F.pad((queries - mean) / scale, (0, 1), value=1.0) @ matrix.detach()
+    scaler = StandardScaler().fit(codes.numpy())
+    model = LogisticRegression(max_iter=1000) if len(targets.unique()) > 1 else DummyClassifier()
+    model.fit(scaler.transform(codes.numpy()), targets.numpy(), sample_weight=(weights / weights.mean()).numpy())
+    return lambda queries: torch.from_numpy(model.predict(scaler.transform(queries.numpy())))
 
 
 def fit_neighbours(codes: Tensor, targets: Tensor, weights: Tensor) -> Reader:
-    """On the codes as they are, so it finds only a signal that is large beside the rest."""
-    return NearestNeighbours(NEIGHBOURS, codes, F.one_hot(targets) * weights[:, None])
+    """On the codes as they are, so it finds only a signal that is large beside the rest.
+
+    scikit-learn's neighbours cannot weigh their votes by group.
+    """
+    neighbours = NearestNeighbours(NEIGHBOURS, codes, F.one_hot(targets) * weights[:, None])
+    return lambda queries: neighbours(queries).argmax(1)
 
 
 _PROBES: dict[Literal["linear", "nearest_neighbours"], Callable[[Tensor, Tensor, Tensor], Reader]] = {

@@ -10,7 +10,7 @@ from shortcut_bench.execution.context import Context
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.records.plan import PlannedRun
 from shortcut_bench.records.record import Record
-from shortcut_bench.training.devices import own_stream
+from shortcut_bench.training.devices import own_stream, start_gpu
 from shortcut_bench.training.gpu.turns import Stopped, Turns
 
 Execute = Callable[[PlannedRun, Turns | None], Record]
@@ -20,8 +20,7 @@ def run_together(runs: list[PlannedRun], execute: Execute, context: Context) -> 
     """The runs' records, in order. Only capturable methods share: the others may draw from a global generator."""
     device = torch.device(context.device)
     if device.type == "cuda":
-        torch.backends.cudnn.deterministic = True
-        torch.cuda.set_device(device.index or 0)
+        start_gpu(device)
     sharers = [index for index, run in enumerate(runs) if context.runs_at_once > 1 and _is_capturable(run)]
     records = _in_threads({index: runs[index] for index in sharers}, execute, context) if len(sharers) > 1 else {}
     return [records.get(index) or execute(run, None) for index, run in enumerate(runs)]

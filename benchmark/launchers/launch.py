@@ -1,4 +1,4 @@
-"""All that a launcher is handed."""
+"""All that a launcher is handed, and what it hands each worker."""
 
 from dataclasses import dataclass
 
@@ -7,21 +7,70 @@ from shortcut_bench.launchers.settings import LocalSettings, SlurmSettings
 from shortcut_bench.records.plan import Plan
 from shortcut_bench.records.store import Store
 
+RUNS_ON_ONE_GPU = 8
+SMALL_ENCODERS = ("conv", "conv2", "conv4")
+
 
 @dataclass(frozen=True, kw_only=True)
-class Launch:
-    plan: Plan
-    store: Store
+class Setup:
+    """What stays the same for all of a worker's jobs."""
+
+    suite: str
+    folders: Folders
+    plugins: list[str]
+    device: str
+    threads: int = 1
+    runs_at_once: int = 1
+    shares_unchecked: bool = True
+    """False if `runs_at_once` holds only for a GPU that passes its check."""
+    in_slurm_job: bool = False
+
+    @property
+    def store(self) -> Store:
+        return Store(self.folders.results / self.suite)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where a sweep runs."""
+
     folders: Folders
     launcher: str
     device: str
     local: LocalSettings
     slurm: SlurmSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch(Site):
+    plan: Plan
+    store: Store
     split: str
     rerun: set[str]
     """The ids of the runs that --rerun names."""
 
+    @property
+    def has_small_encoders(self) -> bool:
+        return all(row.candidates[0].config["model"]["encoder"] in SMALL_ENCODERS for row in self.plan.rows)
+
+    def setup(self, device: str) -> Setup:
+        """For a worker on this device."""
+        in_slurm_job = self.launcher == "slurm"
+        wanted = (self.slurm if in_slurm_job else self.local).runs_per_gpu if device.startswith("cuda") else 1
+        # One run of a large encoder keeps a GPU busy, and a user's may draw from the generator that all runs share.
+        fitting = RUNS_ON_ONE_GPU if self.has_small_encoders else 1
+        return Setup(
+            suite=self.plan.suite,
+            folders=self.folders,
+            plugins=self.plan.plugins,
+            device=device,
+            threads=self.local.threads,
+            runs_at_once=fitting if wanted == "auto" else wanted,
+            shares_unchecked=wanted != "auto",
+            in_slurm_job=in_slurm_job,
+        )
+
     def save_plan(self) -> float:
-        """Returns the time by the file system's clock, which is the one that dates records and stages."""
+        """Returns the time by the file system's clock, which dates records too. It is also a --rerun's id."""
         self.store.write_plan(self.plan)
         return self.store.plan_path(self.plan.sweep_id).stat().st_mtime

@@ -15,11 +15,13 @@ class Job:
 
     runs: list[PlannedRun] = field(default_factory=list)
     cost: float = 0.0
-    rerun_after: float = 0.0
-    """Records and stages from before this Unix time are made again."""
+    rerun_id: float = 0.0
+    """If set, records and stages are made again, unless this same --rerun made them."""
+    mishap: str = ""
+    """For a second try: what ended the first."""
 
 
-def stage_groups(runs: Iterable[PlannedRun], rerun_after: float = 0.0) -> list[Job]:
+def stage_groups(runs: Iterable[PlannedRun], rerun_id: float = 0.0) -> list[Job]:
     """The smallest jobs that keep the runs of a shared stage together, the longest first."""
     groups: dict[tuple[str, str, int], list[PlannedRun]] = defaultdict(list)
     for run in runs:
@@ -27,7 +29,7 @@ def stage_groups(runs: Iterable[PlannedRun], rerun_after: float = 0.0) -> list[J
     jobs = []
     for group in groups.values():
         cost = max(run.candidate.shared_cost for run in group) + sum(run.candidate.cost for run in group)
-        jobs.append(Job(group, cost, rerun_after))
+        jobs.append(Job(group, cost, rerun_id))
     return longest_first(jobs)
 
 
@@ -53,13 +55,13 @@ def pack_by_count(groups: Iterable[Job], count: int) -> list[Job]:
 def _joinable(groups: Iterable[Job]) -> Iterable[list[Job]]:
     alike = defaultdict(list)
     for group in groups:
-        alike[group.runs[0].variant.data_key, group.rerun_after].append(group)
+        alike[group.runs[0].variant.data_key, group.rerun_id].append(group)
     return alike.values()
 
 
 def _balance(groups: list[Job], count: int) -> list[Job]:
     """Longest processing time first: each group goes to the job that is shortest so far."""
-    jobs = [Job(rerun_after=group.rerun_after) for group in groups[: max(count, 1)]]
+    jobs = [Job(rerun_id=group.rerun_id) for group in groups[: max(count, 1)]]
     loads = [(0.0, index) for index in range(len(jobs))]
     for group in longest_first(groups):
         index = loads[0][1]
@@ -71,5 +73,5 @@ def _balance(groups: list[Job], count: int) -> list[Job]:
 
 def grouped(runs: Sequence[PlannedRun], rerun: Collection[str], now: float) -> list[Job]:
     """Runs to be rerun get groups of their own, since only they may discard cached stages."""
-    again = stage_groups((run for run in runs if run.run_id in rerun), rerun_after=now)
+    again = stage_groups((run for run in runs if run.run_id in rerun), rerun_id=now)
     return longest_first([*again, *stage_groups(run for run in runs if run.run_id not in rerun)])

@@ -6,12 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.settings import Count, Natural, Positive, parse, parse_field
+from shortcut_bench.suites.loading import launch_tables, merge
 from shortcut_bench.suites.names import read_toml
 
 Options = dict[str, str | int | float | bool]
@@ -40,7 +41,7 @@ class LocalSettings:
     """Processes on a CPU (default: the cores divided by `threads`), or the number of GPUs to use (default: all)."""
     threads: Parallel = 1
     """For each run. Numbers on a CPU depend on it, so it is not taken from the machine."""
-    runs_per_gpu: Parallel = 1
+    runs_per_gpu: Parallel | Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class SlurmSettings:
     """Such as "gpu:a100:1", for clusters that want --gres in place of --gpus-per-node."""
     cpus: Count = 2
     memory: str | Positive | None = None
-    """Such as "16G"; a number is gigabytes. The default is 8G."""
+    """Such as "16G"; a number is gigabytes. The default suits the preset and the encoder."""
     time: str | Positive = 240
     """Minutes, or any of sbatch's formats, such as "1-12:00:00"."""
     array_parallelism: Count | None = None
@@ -72,7 +73,7 @@ class SlurmSettings:
     wckey: str | None = None
     job_steps: Count = 100_000
     """Runs are packed into jobs of about this many plain classifier steps."""
-    runs_per_gpu: Parallel = 1
+    runs_per_gpu: Parallel | Literal["auto"] = "auto"
     max_requeues: Natural = 10
     """How often a job may requeue itself at its time limit."""
 
@@ -134,9 +135,7 @@ def user_file() -> Path:
 
 
 def load_launch_settings(suite: str, preset: str, overrides: Sequence[str]) -> tuple[LocalSettings, SlurmSettings]:
-    from shortcut_bench.suites.loading import launch_tables
-
-    tables = _merged(_user_tables(), launch_tables(suite, preset, list(overrides)))
+    tables = merge(_user_tables(), launch_tables(suite, preset, list(overrides)))
     local = parse(LocalSettings, tables.get("local", {}), "local")
     return local, parse(SlurmSettings, tables.get("slurm", {}), "slurm")
 
@@ -156,9 +155,3 @@ def _user_tables() -> dict[str, Any]:
             except InputError as error:
                 raise InputError(f"in {path}: {error}") from None
     return tables
-
-
-def _merged(under: Any, over: Any) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-    return over

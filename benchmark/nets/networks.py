@@ -1,12 +1,14 @@
 """Builds the networks of a suite, so that all of its methods get the same ones."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
 
 from shortcut_bench.nets.classifier import Classifier, Head
 from shortcut_bench.nets.encoders import ENCODERS, ImageShape, conv_widths
+from shortcut_bench.nets.own_encoders import build_own_encoder
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.vae import Decoder, Vae
 
@@ -21,7 +23,9 @@ class Networks:
 
     def encoder(self) -> tuple[nn.Module, int]:
         """An encoder, and the length of its output."""
-        encoder = ENCODERS.get(self.settings.encoder)(self.image_shape, self.settings)
+        factory = ENCODERS.get(self.settings.encoder)
+        build = factory if self.settings.encoder in ENCODERS.built_in else partial(build_own_encoder, factory)
+        encoder = build(self.image_shape, self.settings)
         with torch.no_grad():
             n_features = encoder.eval()(torch.zeros(1, *self.image_shape)).shape[1]
         return encoder.train(), n_features

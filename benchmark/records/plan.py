@@ -38,6 +38,13 @@ class Row(Struct, frozen=True, kw_only=True):
     candidates: list[Candidate]
     family: str = ""
     """Neighbouring rows of one family (Chroma-VAE's) are set off by a rule."""
+    always_balanced: bool | None = None
+    """Read it as `balances_classes`. The first release's plans do not say."""
+
+    @property
+    def balances_classes(self) -> bool:
+        """Whether the method weighs the classes equally whatever its training settings are."""
+        return self.method in ("afr", "chroma_swap", "xrm") if self.always_balanced is None else self.always_balanced
 
 
 class Variant(Struct, frozen=True, kw_only=True):

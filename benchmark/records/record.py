@@ -18,7 +18,7 @@ class StageLog(Struct, frozen=True, kw_only=True):
     """The time that training took, even if this run found the stage in the cache."""
     reused: bool
     precision: str
-    """`fp32` or `bf16`."""
+    """`fp32`, `bf16`, or `tf32` if a GPU was told to round the inputs of fp32 products."""
     path: str
     """`eager` or `cuda_graph`."""
     threads: int = 1
@@ -67,6 +67,10 @@ class Record(Struct, frozen=True, kw_only=True):
     own_score: float | None = None
     """What the `inferred_groups` rule maximises."""
     leakage: list[Probe] = []
+    warnings: list[str] = []
+    """For whoever runs the sweep, such as that the saved model will not load."""
+    rerun_id: float = 0.0
+    """Of the --rerun that made it, if any."""
     checksums: dict[str, str] = {}
     """SHA-256 of the run's other files, by their ending."""
 

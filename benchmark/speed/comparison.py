@@ -13,17 +13,27 @@ import torch
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.machine import usable_cores
+from shortcut_bench.launchers.launch import RUNS_ON_ONE_GPU
 from shortcut_bench.speed import baseline, ours
 from shortcut_bench.speed.workloads import Workload, workloads
 from shortcut_bench.training.devices import choose_precision, describe_device
 
 USUAL_WORKERS = 8
-RUNS_ON_ONE_GPU = 8
 MOST_CPU_THREADS = 8
+RATIOS = {
+    ("ours", "limit"): "ours / limit",
+    ("ours", "baseline"): "ours / baseline",
+    ("ours", "best_baseline"): "ours / best baseline",
+    ("together", "ours"): "at once / ours",
+    ("together", "baseline"): "at once / baseline",
+}
 
 
 def compare(preset: str, device: torch.device, rounds: int, seconds: float) -> list[dict[str, Any]]:
-    """A row a workload. Each `*_ips` is a median of images a second, and `*_range` its lowest and highest round."""
+    """A row a workload. Each `*_ips` is a median of images a second, and `*_range` its lowest and highest round.
+
+    Each `*_over_*` is the median of a ratio that is taken within each round.
+    """
     cores = min(usable_cores(), MOST_CPU_THREADS)
     torch.set_num_threads(cores)
     loads = workloads(preset, device)
@@ -39,12 +49,6 @@ def _row(
     cores = torch.get_num_threads()
     runs = {"cuda": RUNS_ON_ONE_GPU, "cpu": cores}.get(device.type, 1)
     workers = sorted({0, 1, 2, USUAL_WORKERS, *(n for n in (4, 16, 32) if n <= usable_cores())})
-    paths = set()
-
-    def time_ours(steps: int) -> float:
-        taken, path = ours.time_ours(workload, device, steps)
-        paths.add(path)
-        return taken
 
     def time_together(steps: int) -> float:
         if device.type == "cpu":
@@ -53,17 +57,21 @@ def _row(
 
     timers: dict[str, Callable[[int], float]] = {
         **{f"baseline {n}": partial(baseline.time_baseline, workload, files, device, n) for n in workers},
-        "ours": time_ours,
-        "limit": partial(ours.time_limit, workload, device),
         "together": time_together,
     }
+    pair = partial(ours.time_ours_and_limit, workload, device)
     say(f"{workload.name}: warming up")
     steps = {name: _steps_for(timer, seconds / (runs if name == "together" else 1)) for name, timer in timers.items()}
-    rates: dict[str, list[float]] = {name: [] for name in timers}
+    steps["ours"] = steps["limit"] = _steps_for(lambda n: pair(n).limit, seconds)
+    rates: dict[str, list[float]] = {name: [] for name in steps}
+    paths = set()
     for number in range(1, rounds + 1):
         say(f"{workload.name}: round {number} of {rounds}")
-        for name, timer in timers.items():
-            rates[name].append(steps[name] * workload.training.batch_size / timer(steps[name]))
+        taken = {name: timer(steps[name]) for name, timer in timers.items()}
+        taken["ours"], taken["limit"], path = pair(steps["ours"])
+        paths.add(path)
+        for name in steps:
+            rates[name].append(steps[name] * workload.training.batch_size / taken[name])
 
     best = max(workers, key=lambda n: median(rates[f"baseline {n}"]))
     rates |= {"baseline": rates[f"baseline {USUAL_WORKERS}"], "best_baseline": rates[f"baseline {best}"]}
@@ -71,6 +79,10 @@ def _row(
     for name in ("baseline", "best_baseline", "ours", "limit", "together"):
         row[f"{name}_ips"] = round(median(rates[name]), 1)
         row[f"{name}_range"] = [round(min(rates[name]), 1), round(max(rates[name]), 1)]
+    for above, below in RATIOS:
+        ratios = [one / other for one, other in zip(rates[above], rates[below], strict=True)]
+        row[f"{above}_over_{below}"] = round(median(ratios), 3)
+        row[f"{above}_over_{below}_range"] = [round(min(ratios), 3), round(max(ratios), 3)]
     return row | {
         "baseline_workers": USUAL_WORKERS,
         "best_baseline_workers": best,

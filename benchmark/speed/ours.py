@@ -6,6 +6,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from rich.progress import Progress
@@ -16,17 +17,51 @@ from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.devices import choose_precision, keep_freed_memory, own_stream, place
 from shortcut_bench.training.gpu.graph import WARM_UP_STEPS, GraphedStep
 from shortcut_bench.training.gpu.turns import Turns
+from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS
 from shortcut_bench.training.step import Step
 from shortcut_bench.training.trainer import Trainer
 
 
-def time_ours(workload: Workload, device: torch.device, steps: int) -> tuple[float, str]:
-    """Seconds for a whole stage (building, capture, progress, checkpoints and saving), and the path that it took."""
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
-        bar = bars.add_task(workload.name, total=steps)
+class Pair(NamedTuple):
+    """Seconds for the same number of steps."""
+
+    ours: float
+    limit: float
+    path: str
+
+
+def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) -> Pair:
+    """A whole stage (building, capture, progress, checkpoints and saving), and the bare steps on one batch.
+
+    The two take turns every few steps, so that a swing in the machine's speed touches both alike.
+    """
+    keep_freed_memory()
+    split, precision = workload.split(device), choose_precision(workload.training.precision, device)
+    bare = _FixedBatchStep(place(workload.build(split), device), split, workload.training, steps, 0, precision)
+    advance = GraphedStep(bare) if device.type == "cuda" else bare
+    limit, taken = 0.0, 0
+
+    def take(n: int) -> float:
+        bare.loss_sum.item()  # Waits for the stage's queued steps, which are not the limit's to pay for.
         started = time.perf_counter()
-        path = _train(workload, device, steps, progress=lambda stage, step, total: bars.update(bar, completed=step))
-        return time.perf_counter() - started, path
+        for _ in range(n):
+            advance()
+        bare.loss_sum.item()
+        return time.perf_counter() - started
+
+    def catch_up(stage: str, step: int, total: int) -> None:
+        nonlocal limit, taken
+        bars.update(bar, completed=step)
+        limit, taken = limit + take(step - taken), step
+
+    with own_stream(device), Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
+        bar = bars.add_task(workload.name, total=steps)
+        take(WARM_UP_STEPS + 1)
+        # A look at the loss stalls a GPU, so there the loop keeps its own spacing. On a CPU it costs nothing.
+        turn = 1 if device.type == "cpu" else STEPS_BETWEEN_LOOKS
+        started = time.perf_counter()
+        path = _train(workload, device, steps, progress=catch_up, steps_between_looks=turn)
+        return Pair(time.perf_counter() - started - limit, limit, path)
 
 
 def time_on_one_gpu(workload: Workload, device: torch.device, steps: int, runs: int) -> float:
@@ -55,25 +90,6 @@ class _FixedBatchStep(Step):
 
     def draw(self) -> Batch:
         return self._batch
-
-
-def time_limit(workload: Workload, device: torch.device, steps: int) -> float:
-    """Seconds for the bare steps on one batch, with our precision and layout."""
-    keep_freed_memory()
-    split, precision = workload.split(device), choose_precision(workload.training.precision, device)
-    step = _FixedBatchStep(place(workload.build(split), device), split, workload.training, steps, 0, precision)
-    advance = GraphedStep(step) if device.type == "cuda" else step
-
-    def take(n: int) -> float:
-        started = time.perf_counter()
-        for _ in range(n):
-            advance()
-        step.loss_sum.item()
-        return time.perf_counter() - started
-
-    with own_stream(device):
-        take(WARM_UP_STEPS + 1)
-        return take(steps)
 
 
 def _train_on_one_core(workload: Workload, steps: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,14 +10,15 @@ from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.settings import Count, parse_field
 from shortcut_bench.core.table_6 import TABLE_6
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import is_weights_file
 from shortcut_bench.records.plan import Quoted
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
 from shortcut_bench.suites.overrides import parse_override
+from shortcut_bench.suites.replacing import Table, without_replaced
 
 PRESETS = ("quick", "paper")
 LAUNCH_TABLES = ("slurm", "local")
-Table = dict[str, Any]
 Metric = Literal["accuracy", "balanced_accuracy", "worst_group_accuracy", "auroc"]
 
 
@@ -46,19 +48,25 @@ class Suite:
 
 
 def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[Suite, Path]:
-    """The suite, and the folder that its data's paths are relative to."""
+    """The suite, and the folder that its data's paths are relative to.
+
+    It depends on which plugins are loaded, since they may replace our methods.
+    """
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     path = suite_path(suite)
-    merged: Table = {}
-    data_folder = path.parent
+    ours: Table = {}
+    theirs, data_folder = [], path.parent
     for file, layer in _layers(path, preset):
-        merged = merge(merged, _anchored(layer, file.parent))
-        if isinstance(layer.get("data"), dict) and "source" in layer["data"] and file.parent != DEFAULTS.parent:
-            data_folder = file.parent
-    merged["name"] = read_toml(path).get("name", path.stem)
-    for text in overrides:
-        merged = merge(merged, _anchored(parse_override(text), Path()))
+        if file.parent == DEFAULTS.parent:
+            ours = merge(ours, _anchored(layer, file.parent))
+        else:
+            theirs.append(_anchored(layer, file.parent))
+            data_folder = file.parent if "source" in layer.get("data", {}) else data_folder
+    theirs.append({"name": read_toml(path).get("name", path.stem)})
+    theirs += [_anchored(parse_override(text), Path()) for text in overrides]
+    users_methods = set(METHODS.names()) - set(METHODS.built_in)
+    merged = reduce(merge, theirs, without_replaced(ours, theirs, users_methods))
     checked_name(merged["name"])
     loaded = Suite(**{key: parse_field(Suite, key, value, "") for key, value in merged.items()})
     if loaded.selection not in SELECTION_RULES:
@@ -71,20 +79,20 @@ def launch_tables(suite: str, preset: str, overrides: Sequence[str]) -> dict[str
     return {name: getattr(loaded, name) for name in LAUNCH_TABLES}
 
 
-def merge(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Table:
-    """Tables merge key by key, and anything else in `upper` wins."""
+def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, ...] = ()) -> Table:
+    """Tables merge key by key, and anything else in `upper` wins. `path` is where in a suite the two tables stand."""
     merged = dict(lower)
-    if "steps" in upper and "epochs" not in upper:
+    if path[-1:] == ("training",) and "steps" in upper and "epochs" not in upper:
         merged.pop("epochs", None)
-    if "kind" in upper and upper["kind"] != lower.get("kind"):
+    if path == ("shortcut",) and upper.get("kind", lower.get("kind")) != lower.get("kind"):
         merged = {}
-    if "source" in upper and upper["source"] != lower.get("source"):
+    if path == ("data",) and upper.get("source", lower.get("source")) != lower.get("source"):
         merged = {key: lower[key] for key in ("size", "seed") if key in lower}
     for key, value in upper.items():
         below = merged.get(key)
         if isinstance(value, Mapping) and isinstance(below, Mapping):
-            merged[key] = merge(below, value)
-        elif key == "plugins" and isinstance(value, list) and isinstance(below, list):
+            merged[key] = merge(below, value, (*path, key))
+        elif (*path, key) == ("plugins",) and isinstance(value, list) and isinstance(below, list):
             merged[key] = [*below, *value]
         else:
             merged[key] = value

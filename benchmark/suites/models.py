@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from shortcut_bench.core.code_versions import code_version
@@ -35,10 +37,21 @@ def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings
 
 
 def model_contents(model: ModelSettings, *, download: bool) -> str:
-    """A digest of what the settings only point to: a file of weights, or a user's code."""
-    if model.encoder not in ENCODERS.built_in:
-        return code_version(ENCODERS.get(model.encoder)) + model.weights
-    if not model.weights:
-        return ""
-    with find_weights(model, download=download).open("rb") as file:
+    """A digest of what the settings only point to: a file of weights, and a user's code."""
+    if model.encoder in ENCODERS.built_in:
+        return _digest_of(find_weights(model, download=download)) if model.weights else ""
+    # To a user's encoder the weights may be a file, a folder, or a name that only it understands.
+    path = Path(model.weights)
+    files = sorted(file for file in (path, *path.rglob("*")) if file.is_file()) if path.is_absolute() else []
+    return code_version(ENCODERS.get(model.encoder)) + ("".join(map(_digest_of, files)) or model.weights)
+
+
+def _digest_of(path: Path) -> str:
+    status = path.stat()
+    return _digest_as_of(path, status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _digest_as_of(path: Path, size: int, time: int) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

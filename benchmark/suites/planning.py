@@ -39,36 +39,23 @@ class Request:
 def make_plan(request: Request) -> Plan:
     check_count("--seeds", request.seeds)
     check_count("--trials", request.trials)
-    suite, data_folder = load_suite(request.suite, request.preset, request.overrides)
-    plugins = list(dict.fromkeys([*suite.plugins, *(str(Path(file).resolve()) for file in request.plugins)]))
-    load_plugins(plugins)
+    suite, data_folder, plugins = load_with_plugins(request)
     recipes = choose_rows(all_recipes(suite), suite, request.methods, methods_from(plugins))
     n_seeds = request.seeds or suite.seeds
-    shortcut_grid = _shortcut_grid(suite)
-    n_runs = sum(recipe.count(request.trials) for recipe in recipes) * n_seeds * grids.size(shortcut_grid)
+    n_runs = sum(recipe.count(request.trials) for recipe in recipes) * n_seeds * grids.size(_shortcut_grid(suite))
     if n_runs > MAX_RUNS:
         raise InputError(
             f"this sweep has {n_runs:,} runs, and the limit is {MAX_RUNS:,}.\n"
             "Shorten the grids, use fewer seeds, or sample the grid with --trials N."
         )
 
-    tables = [
-        (point, *preparation.resolve(suite.data, suite.shortcut | point, data_folder))
-        for point in grids.points(shortcut_grid)
-    ]
-    model = resolve_model(suite.model, tables[0][1].get("size"))
+    first_point = next(grids.points(_shortcut_grid(suite)))
+    size = preparation.resolve(suite.data, suite.shortcut | first_point, data_folder)[0].get("size")
+    model = resolve_model(suite.model, size)
     seeds = list(range(n_seeds))
     pinned = reduce(merge, map(parse_override, request.overrides), {"rows": suite.rows})
     rows = [recipe.build(model, seeds, request.trials, pinned) for recipe in recipes]
-    variants = [
-        Variant(
-            varied={f"shortcut.{name}": value for name, value in point.items()},
-            data=data,
-            shortcut=shortcut,
-            data_key=preparation.data_key(data, shortcut, preparation.locate(data, shortcut, request.data_root)),
-        )
-        for point, data, shortcut in tables
-    ]
+    variants = variants_of(suite, data_folder, request.data_root)
 
     settings = {key: value for key, value in asdict(suite).items() if key in ("training", "vae", "methods", "rows")}
     data_settings = [[preparation.path_free(variant.data), variant.shortcut] for variant in variants]
@@ -96,6 +83,25 @@ def make_plan(request: Request) -> Plan:
         plugins=plugins,
         command=_command(request, n_seeds, overrides),
     )
+
+
+def load_with_plugins(request: Request) -> tuple[Suite, Path, list[str]]:
+    """The suite, the folder that its data's paths are relative to, and the plugins' files, which are now loaded."""
+    named, _ = load_suite(request.suite, request.preset, request.overrides)
+    plugins = list(dict.fromkeys([*named.plugins, *(str(Path(file).resolve()) for file in request.plugins)]))
+    load_plugins(plugins)
+    return *load_suite(request.suite, request.preset, request.overrides), plugins
+
+
+def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Variant]:
+    """One for each point of the shortcut's grid. This finds the data, and fetches what is missing."""
+    variants = []
+    for point in grids.points(_shortcut_grid(suite)):
+        data, shortcut = preparation.resolve(suite.data, suite.shortcut | point, data_folder)
+        key = preparation.data_key(data, shortcut, preparation.locate(data, shortcut, data_root))
+        varied = {f"shortcut.{name}": value for name, value in point.items()}
+        variants.append(Variant(varied=varied, data=data, shortcut=shortcut, data_key=key))
+    return variants
 
 
 def _shortcut_grid(suite: Suite) -> grids.Grid:

@@ -9,18 +9,18 @@ from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.search import Range
-from shortcut_bench.core.settings import as_table, field_types, identity, parse
+from shortcut_bench.core.settings import as_table, field_types, parse
 from shortcut_bench.methods.shared.method import METHODS, NAME_PATTERN, Method
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.plugins.loading import method_version
 from shortcut_bench.records.plan import Candidate, Row
 from shortcut_bench.suites import grids
-from shortcut_bench.suites.loading import Suite, Table, merge
+from shortcut_bench.suites.loading import Suite, merge
+from shortcut_bench.suites.replacing import Table
+from shortcut_bench.suites.work import WorkEstimator
 from shortcut_bench.training.settings import TrainingSettings
 
 _TRAINING = "training."
-_TYPICAL_EXAMPLES = 25_000
-"""Turns epochs into a guess at steps, since the data has not been counted yet."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class RowRecipe:
             rule=self.keys.selection or self.method.rule,
             candidates=list(candidates.values()),
             family=self.method.family if self.name == self.method.name else "",
+            always_balanced=self.method.always_balanced is True,
         )
 
     def _space(self, pinned: Mapping[str, Any]) -> dict[str, Range]:
@@ -74,21 +75,21 @@ class RowRecipe:
         self, points: Iterator[dict[str, Any]], model: ModelSettings, version: str, seeds: Sequence[int]
     ) -> Iterator[Candidate]:
         model_table, model_identity = as_table(model), model.identity()
+        estimator = WorkEstimator()
         for point in points:
             own = {name: value for name, value in point.items() if not name.startswith(_TRAINING)}
             general = {name.removeprefix(_TRAINING): value for name, value in point.items() if name not in own}
             method = parse(self.method, self.settings | own, self.section)
             training = parse(TrainingSettings, self.training | general, "training")
-            recipe = digest([method.name, version, identity(method), training.identity(), model_identity])
-            stage, stage_cost = method.shared_stage() or (recipe, 0.0)
-            steps = training.length(_TYPICAL_EXAMPLES)
+            recipe = digest([method.name, version, method.run_identity(training), training.identity(), model_identity])
+            work = estimator.work_of(method, training)
             yield Candidate(
                 varied=point,
                 config={"method": as_table(method), "training": as_table(training), "model": model_table},
                 run_ids=[digest([recipe, seed]) for seed in seeds],
-                shares=digest([stage, training.identity() | {"class_balanced": False}]),
-                cost=method.cost() * steps,
-                shared_cost=stage_cost * steps,
+                shares=work.shares or recipe,
+                cost=work.cost,
+                shared_cost=work.shared_cost,
             )
 
 
@@ -104,7 +105,7 @@ def all_recipes(suite: Suite) -> dict[str, RowRecipe]:
     grids.grid_of(TrainingSettings, suite.training, "training")
     recipes = {name: _recipe(name, f"methods.{name}", {"method": name}, suite) for name in METHODS.names()}
     for name, table in suite.rows.items():
-        if name in recipes or name == "all" or not fullmatch(NAME_PATTERN, name):
+        if (name in recipes and not METHODS.gives_way(name)) or name == "all" or not fullmatch(NAME_PATTERN, name):
             raise InputError(
                 f"a row cannot be called {name!r}.\n"
                 "Use letters, digits and _, and no method's name: a method's own row is set under [methods.<name>]."
@@ -142,7 +143,8 @@ def _recipe(name: str, section: str, table: Table, suite: Suite) -> RowRecipe:
             raise InputError(f"{section}.training must be a table.\nWrite {section}.training.KEY = VALUE.")
     if name != method.name:
         inherited = {key: value for key, value in inherited.items() if key != "label"}
-    settings = merge(merge({**shared, "training": suite.training}, inherited), table)
+    path = ("methods", method.name)
+    settings = merge(merge({**shared, "training": suite.training}, inherited, path), table, path)
     keys = parse(_RowKeys, {key: settings.pop(key) for key in row_keys if key in settings}, section)
     if keys.selection not in ("", *SELECTION_RULES):
         raise unknown_name("selection rule", keys.selection, SELECTION_RULES, f"{section}.selection")

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.core.settings import parse
-from shortcut_bench.datasets.preparation import estimate_bytes
+from shortcut_bench.datasets.preparation import decoded_bytes, estimate_bytes
 from shortcut_bench.execution.recording import known_fingerprint
 from shortcut_bench.launchers.launch import Launch
 from shortcut_bench.launchers.packing import grouped, pack_by_cost, stage_groups
@@ -16,12 +16,14 @@ from shortcut_bench.launchers.slurm import script
 from shortcut_bench.launchers.slurm.code_copy import CodeCopy
 from shortcut_bench.launchers.slurm.commands import SlurmUnreachable, largest_array
 from shortcut_bench.methods.shared.method import METHODS
+from shortcut_bench.methods.shared.rehearsal import untrained_predictor
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.records.plan import PlannedRun, describe_run
 from shortcut_bench.records.store import MODEL, PICTURES, PREDICTIONS, RECORD
 from shortcut_bench.sweep.failures import printable
 from shortcut_bench.sweep.run_states import QUEUED, RunState, counts, run_states, submitted_and_queued
+from shortcut_bench.training.settings import TrainingSettings
 
 _RUNS_SAMPLED = 5
 
@@ -51,7 +53,14 @@ def _print_script(launch: Launch, runs: list[PlannedRun]) -> None:
     with suppress(SlurmUnreachable):
         chunk = min(tasks, largest_array())
     name = script.job_name(launch.slurm, launch.plan.suite, "train", "ID")
-    parameters = script.parameters(launch.slurm, launch.device, trains=True, name=name, dependency="afterok:PREPARE")
+    parameters = script.parameters(
+        launch.slurm,
+        launch.device,
+        trains=True,
+        name=name,
+        dependency="afterok:PREPARE",
+        memory=script.usual_memory(launch),
+    )
     arrays = counted(-(-tasks // chunk), "array")
     print(f"It would submit a prepare job, {counted(tasks, 'training task')} in {arrays}, and a report job.")
     print("The first array's script:\n")
@@ -74,6 +83,7 @@ def _time_estimate(launch: Launch, done: list[RunState], to_train: list[PlannedR
 def _disk_estimate(launch: Launch, done: list[RunState], to_train: list[PlannedRun]) -> str:
     variants = {run.variant.data_key: run.variant for run in to_train}.values()
     data = sum(estimate_bytes(variant.data, variant.shortcut, launch.folders.data_root) for variant in variants)
+    data += decoded_bytes(to_train[0].variant.data, launch.folders.data_root)  # Variants differ only in the shortcut.
     finished = defaultdict(list)
     for seen in done:
         finished[seen.run.row.name].append(seen.run)
@@ -101,7 +111,8 @@ def _model_bytes(run: PlannedRun) -> int:
     config, size = run.candidate.config, run.variant.data["size"]
     nets = Networks(parse(ModelSettings, config["model"], "model"), (3, size, size), 2)
     if run.row.method in METHODS.built_in:
-        model = parse(METHODS.get(run.row.method), config["method"], "methods").blank(nets)
+        method = parse(METHODS.get(run.row.method), config["method"], "methods")
+        model = untrained_predictor(method, nets, TrainingSettings(), n_shortcuts=2)
     else:
         model = nets.classifier()
     return sum(tensor.nbytes for tensor in model.state_dict().values())

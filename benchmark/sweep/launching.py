@@ -3,18 +3,24 @@
 import os
 import socket
 import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from shortcut_bench.core.errors import InputError, check_count, unknown_name
 from shortcut_bench.core.folders import Folders
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.launchers.launch import Launch
+from shortcut_bench.core.machine import DEVICES
+from shortcut_bench.launchers.launch import Launch, Site
 from shortcut_bench.launchers.settings import load_launch_settings
 from shortcut_bench.launchers.slurm.commands import controller_answers
 from shortcut_bench.records.store import Store
-from shortcut_bench.sweep.options import DEVICES, LAUNCHERS, SPLITS, RunOptions
+from shortcut_bench.sweep.options import LAUNCHERS, SPLITS, RunOptions
 from shortcut_bench.sweep.unfinished import ids_to_rerun
+
+if TYPE_CHECKING:
+    from shortcut_bench.suites.planning import Request
 
 
 def choose_launcher(requested: str | None) -> str:
@@ -26,8 +32,8 @@ def choose_launcher(requested: str | None) -> str:
     return "slurm" if "SLURM_JOB_ID" not in os.environ and controller_answers() else "local"
 
 
-def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
-    """Check all input. Nothing is written but missing downloads."""
+def choose(options: RunOptions, *, check_device: bool = True) -> tuple[Site, "Request"]:
+    """Settle what the options leave open: where to run, and which preset. No data is looked at."""
     if options.split not in SPLITS:
         raise unknown_name("split", options.split, SPLITS)
     if options.device is not None and options.device not in DEVICES:
@@ -39,7 +45,7 @@ def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
     if launcher == "slurm" and options.device == "mps":
         raise InputError("SLURM jobs cannot use --device mps.\nChoose cuda or cpu, or add --launcher local.")
 
-    from shortcut_bench.suites.planning import Request, make_plan
+    from shortcut_bench.suites.planning import Request
     from shortcut_bench.training.devices import choose_device
 
     if launcher == "local":
@@ -65,16 +71,19 @@ def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
         plugins=list(options.plugins),
         data_root=folders.data_root,
     )
-    origin = digest([socket.gethostname(), str(folders.results)])
+    return Site(folders=folders, launcher=launcher, device=device, local=local, slurm=slurm), request
+
+
+def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
+    """Check all input. Nothing is written but missing downloads."""
+    site, request = choose(options, check_device=check_device)
+    return launch_at(site, request, options.split, options.rerun)
+
+
+def launch_at(site: Site, request: "Request", split: str = "test", rerun: Sequence[str] = ()) -> Launch:
+    from shortcut_bench.suites.planning import make_plan
+
+    origin = digest([socket.gethostname(), str(site.folders.results)])
     plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
-    return Launch(
-        plan=plan,
-        store=Store(folders.results / plan.suite),
-        folders=folders,
-        launcher=launcher,
-        device=device,
-        local=local,
-        slurm=slurm,
-        split=options.split,
-        rerun=ids_to_rerun(plan, options.rerun),
-    )
+    store = Store(site.folders.results / plan.suite)
+    return Launch(**vars(site), plan=plan, store=store, split=split, rerun=ids_to_rerun(plan, rerun))

@@ -7,7 +7,6 @@ from shortcut_bench.core.folders import Where
 from shortcut_bench.suites.names import DEFAULT_SUITE
 
 LAUNCHERS = ("auto", "local", "slurm")
-DEVICES = ("cpu", "cuda", "mps")
 SPLITS = ("test", "validation")
 
 

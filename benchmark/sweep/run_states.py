@@ -26,7 +26,8 @@ _ENDINGS: dict[str, tuple[State, str]] = {
     "DUE TO PREEMPTION": ("failed", "was preempted"),
     "DUE TO NODE FAILURE": ("failed", "lost its node"),
     r"oom[-_]kill|Out Of Memory": ("failed", "ran out of memory; raise slurm.memory"),
-    r"CANCELLED AT \S+ \*\*\*": ("missing", "was cancelled"),
+    # Since 25.05, SLURM names the signal.
+    r"CANCELLED AT \S+ (DUE to SIGNAL [^*]*)?\*\*\*": ("missing", "was cancelled"),
 }
 
 
@@ -38,6 +39,7 @@ class RunState(NamedTuple):
     seconds: float = 0.0
     device: str = ""
     """What a finished run took, and where."""
+    rerun_id: float = 0.0
 
 
 def counts(states: Iterable[RunState]) -> str:
@@ -65,9 +67,11 @@ def run_states(
     for run in distinct_runs(plan):
         states[key_of(run)], written[key_of(run)] = _recorded(store, fingerprints[run.variant.data_key], run)
 
-    def is_open(key: RunKey, since: float, rerun_after: float = 0.0) -> bool:
+    def is_open(key: RunKey, since: float, rerun_id: float = 0.0) -> bool:
         """Whether an attempt that began at `since` has yet to give the run a record."""
-        return key in states and written[key] < (rerun_after if states[key].state == "done" else since)
+        if key not in states:
+            return False
+        return rerun_id not in (0.0, states[key].rerun_id) if states[key].state == "done" else written[key] < since
 
     own_logs = {key: seen.log for key, seen in states.items()}
     by_name = {submission.name: submission for submission in submissions}
@@ -83,7 +87,7 @@ def run_states(
                     states[key] = states[key]._replace(log=own_logs[key] or submitted.log_of(submission, position))
 
     for submission, task, work in live_assignments(submissions, queue):
-        keys = [key for key in work.keys if is_open(key, submission.created, work.rerun_after)]
+        keys = [key for key in work.keys if is_open(key, submission.created, work.rerun_id)]
         for place, key in enumerate(keys):
             running = task.is_running and place < submission.at_once
             cause = "" if task.is_running or task.reason == "None" else task.reason
@@ -112,7 +116,7 @@ def _recorded(store: Store, fingerprint: str | None, run: PlannedRun) -> tuple[R
         return RunState(run, "failed", str(error)), -1.0
     if record.status == "failed":
         return RunState(run, "failed", record.reason, store.folder / record.log if record.log else None), written
-    return RunState(run, "done", seconds=record.wall_seconds, device=record.device), written
+    return RunState(run, "done", seconds=record.wall_seconds, device=record.device, rerun_id=record.rerun_id), written
 
 
 def _how_it_ended(

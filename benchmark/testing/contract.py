@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,14 +13,17 @@ from shortcut_bench.core.data import GROUP_SELECT, TRAIN, PreparedData
 from shortcut_bench.core.errors import InputError, NotApplicable
 from shortcut_bench.core.settings import as_table, parse, parse_field
 from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.model_files import encode_model, read_model
+from shortcut_bench.execution.model_files import model_notes, why_not_reloadable
 from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.records.record import StageLog
 from shortcut_bench.testing.capture import CheckedStep
 from shortcut_bench.testing.toy_data import toy_data
+from shortcut_bench.training.gpu.drivers import usable_gpus
+from shortcut_bench.training.gpu.graph import WARM_UP_STEPS
 from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer
@@ -56,10 +60,12 @@ def check_method(method: str | type[Method], **settings: Any) -> None:
 class _Trial:
     def __init__(self, method: Method, data: PreparedData, folder: Path) -> None:
         self.method, self.data, self.folder = method, data, folder
+        self.logs: list[StageLog] = []
+        """Of the latest fit."""
         self.images = as_tensor(data.splits[GROUP_SELECT].images)
 
     def check_predictor(self) -> None:
-        pixels = self.data.splits[TRAIN].images.copy()
+        pixels = np.array(self.data.splits[TRAIN].images)
         self.predictor = self._fit("first")
         self.scores = self._scores(self.predictor)
         wanted = (len(self.images), len(self.data.info.class_names))
@@ -71,18 +77,10 @@ class _Trial:
             torch.allclose(alone, self.scores[:1], atol=1e-3, rtol=1e-3),
             "an image's scores depend on the rest of its batch, or are random.",
         )
-        config = {"method": as_table(self.method), "model": as_table(_MODEL)}
-        path = self.folder / "model.safetensors"
-        self.folder.mkdir(exist_ok=True)
-        path.write_bytes(encode_model(self.predictor, self.method.name, config, self.data.info))
-        try:
-            rebuilt = self._scores(read_model(path)[0])
-        except InputError as error:
-            raise AssertionError(str(error)) from None
-        _require(
-            torch.allclose(rebuilt, self.scores, atol=1e-5),
-            "blank() with the saved weights predicts differently. Keep all that is fitted in parameters or buffers.",
-        )
+        config = {"method": as_table(self.method), "training": as_table(_TRAINING), "model": as_table(_MODEL)}
+        notes = model_notes(self.method.name, config, self.data.info, has_stages=bool(self.logs))
+        fault = why_not_reloadable(self.predictor, notes, self.images, torch.device("cpu"))
+        _require(not fault, fault)
 
     def check_randomness(self) -> None:
         def refuse(stage: str, step: int, steps: int) -> None:
@@ -101,14 +99,19 @@ class _Trial:
         if not self.method.capturable:
             return
         self._fit("checked", step_type=CheckedStep)
-        if torch.cuda.is_available():
-            eager, replayed = (
-                self._scores(
-                    self._fit(f"graphs-{graphs}", "cuda", training=replace(_TRAINING, cuda_graphs=graphs)).cpu()
-                )
-                for graphs in (False, True)
-            )
-            _require(torch.allclose(eager, replayed, atol=1e-2, rtol=1e-2), "as a CUDA graph it gave other scores.")
+        if usable_gpus():
+            self.check_real_graph()
+
+    def check_real_graph(self) -> None:
+        eager, replayed = (
+            self._scores(self._fit(f"graphs-{graphs}", "cuda", training=replace(_TRAINING, cuda_graphs=graphs)).cpu())
+            for graphs in (False, True)
+        )
+        # A failed capture falls back to eager steps, which would agree with eager steps and prove nothing.
+        for log in self.logs:
+            is_captured = log.path == "cuda_graph" or log.steps <= WARM_UP_STEPS
+            _require(is_captured, f"{log.name} could not be captured as a CUDA graph: {log.fallback_reason}")
+        _require(torch.allclose(eager, replayed, atol=1e-2, rtol=1e-2), "as a CUDA graph it gave other scores.")
 
     def _fit_with_interruptions(self) -> nn.Module:
         """Stop each stage once, after its first checkpoint."""
@@ -131,8 +134,12 @@ class _Trial:
 
     def _fit(self, cache: str, device: str = "cpu", **changes: Any) -> nn.Module:
         nets = Networks(_MODEL, self.data.info.image_shape, len(self.data.info.class_names))
-        trainer = Trainer(nets, _TRAINING, 0, torch.device(device), self.folder / cache, self.method.capturable)
-        return fit_method(self.method, Tasks(self.data, device), replace(trainer, **changes))
+        tasks = Tasks(self.data, device)
+        trainer = replace(
+            Trainer(nets, _TRAINING, 0, tasks.device, self.folder / cache, self.method.capturable), **changes
+        )
+        self.logs = trainer.logs
+        return fit_method(self.method, tasks, trainer)
 
     def _scores(self, predictor: nn.Module) -> Tensor:
         return map_images(predictor, self.images, torch.device("cpu"))

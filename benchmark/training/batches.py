@@ -72,5 +72,13 @@ class Sampler:
             self.total, self.ends = int(ends[-1]), ends.to(self.device)
 
     def draw(self, n: int, generator: torch.Generator) -> Tensor:
-        tickets = torch.randint(2**62, (n,), generator=generator, device=self.device) % self.total
+        tickets = large_integers(n, generator, self.device, exact=self.device.type != "mps") % self.total
         return tickets if self.ends is None else torch.searchsorted(self.ends, tickets, right=True)
+
+
+def large_integers(n: int, generator: torch.Generator, device: torch.device, exact: bool) -> Tensor:
+    """Without `exact`, the device may draw through a float32, as MPS does before torch 2.12, and lose the low bits."""
+    if exact:
+        return torch.randint(2**62, (n,), generator=generator, device=device)
+    high, low = torch.randint(2**22, (2, n), generator=generator, device=device)
+    return high * 2**22 + low

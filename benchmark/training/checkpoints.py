@@ -1,9 +1,9 @@
 """One stage's folder in the cache: a checkpoint, and a file for each length at which it was finished."""
 
-import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import msgspec
 from torch import Tensor
 
 from shortcut_bench.core.console import warn
@@ -23,7 +23,8 @@ class History:
     path: str = "eager"
     fallback_reason: str = ""
     curve: list[tuple[int, float]] = field(default_factory=list)
-    started: float = field(default_factory=time.time)
+    rerun_id: float = 0.0
+    """Of the --rerun that began it, if any. Times would not do: a cluster's clocks differ."""
 
 
 @dataclass
@@ -35,8 +36,8 @@ class Saved:
 
 
 class StageFolder:
-    def __init__(self, folder: Path, stale_before: float = 0.0) -> None:
-        self.folder, self.stale_before = folder, stale_before
+    def __init__(self, folder: Path, rerun_id: float = 0.0) -> None:
+        self.folder, self.rerun_id = folder, rerun_id
         self.checkpoint = folder / "checkpoint.safetensors"
 
     def finished(self, steps: int) -> Path:
@@ -77,5 +78,5 @@ class StageFolder:
             {name.removeprefix(part): value for name, value in tensors.items() if name.startswith(part)}
             for part in ("weights/", "loop/")
         )
-        history = History(**notes)
-        return Saved(history, weights, loop) if history.started >= self.stale_before else None
+        history = msgspec.convert(notes, History)
+        return Saved(history, weights, loop) if self.rerun_id in (0.0, history.rerun_id) else None

@@ -10,36 +10,53 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.machine import DEVICES
+from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
+from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
 
 Network = TypeVar("Network", bound=nn.Module)
 
 
 def choose_device(requested: str | None) -> str:
-    """Check that the device works. With no request: CUDA, else MPS, else the CPU."""
-    if requested is None:
-        requested = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    kind = requested.partition(":")[0]
-    if kind not in ("cpu", "cuda", "mps"):
-        raise unknown_name("device", requested, ("cpu", "cuda", "mps"))
-    if kind != "cpu":
-        try:
-            (torch.ones(1, device=requested) + 1).item()
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise InputError(
-                f"--device {requested}: torch {torch.__version__} finds no working {kind.upper()} device "
-                f"({str(error).splitlines()[0].partition('. ')[0].rstrip('.')}).\n"
-                "Check the driver and that torch was built for it, or use --device cpu."
-            ) from None
-    return requested
+    """With no request: CUDA, else MPS, else the CPU. It starts nothing on a GPU, which may admit only one process."""
+    kind = requested and requested.partition(":")[0]
+    if kind not in (None, *DEVICES):
+        raise unknown_name("device", str(requested), DEVICES)
+    if kind in (None, "cuda"):
+        if usable_gpus():
+            return requested or "cuda"
+        problem = why_unusable()
+        if requested:
+            absent = f"torch {torch.__version__} finds no working CUDA device.\nRun this where nvidia-smi lists a GPU."
+            raise InputError(f"--device {requested}: {problem or absent} Or use --device cpu.")
+        if problem:
+            warn(f"{problem}\nGoing on without the GPU.")
+    if kind in (None, "mps") and torch.backends.mps.is_available():
+        return "mps"
+    if kind == "mps":
+        raise InputError(f"--device mps: torch {torch.__version__} finds no working MPS device.\nUse --device cpu.")
+    return "cpu"
 
 
-def choose_precision(requested: str, device: torch.device) -> str:
-    if device.type == "cuda":
-        use_bf16 = requested == "bf16" and torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        use_bf16 = requested != "fp32" and device.type == "cpu" and _cpu_has_bf16()
-    return "bf16" if use_bf16 else "fp32"
+def start_gpu(device: torch.device) -> None:
+    """Make it this process's GPU, with repeatable convolutions, and with fp32 that is fp32."""
+    torch.cuda.set_device(device.index or 0)
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def choose_precision(requested: str, device: torch.device, fast_path: FastPath = UNCHECKED) -> str:
+    """The precision that will really run."""
+    if device.type != "cuda":
+        return "bf16" if requested != "fp32" and device.type == "cpu" and _cpu_has_bf16() else "fp32"
+    wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt)
+    if wants_bf16 and torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bf16"
+    operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    rounds = any(each.fp32_precision == "tf32" for each in operations)
+    return "tf32" if rounds and torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
 
 
 def place(network: Network, device: torch.device) -> Network:

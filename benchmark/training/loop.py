@@ -10,7 +10,7 @@ import torch
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.training.checkpoints import History
 from shortcut_bench.training.devices import own_stream
-from shortcut_bench.training.gpu.graph import GraphedStep, why_not_capturable
+from shortcut_bench.training.gpu.graph import GraphedStep
 from shortcut_bench.training.step import Step
 
 STEPS_BETWEEN_LOOKS = 25
@@ -22,24 +22,21 @@ def train(
     step: Step,
     history: History,
     *,
-    capturable: bool,
+    stride: int,
     pause: Callable[[int], None],
     checkpoint: Callable[[], None],
     interval: float,
 ) -> None:
     """Go on from `history.steps` to `step.steps`.
 
-    `pause` is called whenever some steps have been queued, and `checkpoint` every `interval` seconds.
+    `pause` is called whenever `stride` steps have been queued, and `checkpoint` every `interval` seconds.
     """
-    advance: Callable[[], None] = step
-    if step.device.type == "cuda" and step.settings.cuda_graphs:
-        history.fallback_reason = why_not_capturable(step, capturable)
-        advance = step if history.fallback_reason else GraphedStep(step)
+    advance = GraphedStep(step) if step.settings.cuda_graphs is True else step
     looked = saved = time.monotonic()
     step.objective.train()
     with _threads(history.threads), own_stream(step.device) if isinstance(advance, GraphedStep) else nullcontext():
         while history.steps < step.steps:
-            n = min(STEPS_BETWEEN_LOOKS - history.steps % STEPS_BETWEEN_LOOKS, step.steps - history.steps)
+            n = min(stride - history.steps % stride, step.steps - history.steps)
             step.loss_sum.zero_()
             for _ in range(n):
                 advance()

@@ -21,6 +21,9 @@ class Objective(nn.Module):
     """Raise it when a built-in stage's results change."""
     stage_key: str = ""
     """Set once it is trained. A trained stage may be a setting of a later one."""
+    _authors: tuple[str, ...] = ()
+    step_cost: ClassVar[float] = 1.0
+    """A built-in stage's work a step, in plain classifier steps. It only guides how jobs are packed."""
 
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define loss(self, batch)")

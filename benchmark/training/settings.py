@@ -25,9 +25,9 @@ class TrainingSettings:
     class_balanced: bool = False
     """Make every method's final classifier weigh the classes equally."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 on a CPU that has it, and fp32 elsewhere. A device without bf16 always uses fp32."""
-    cuda_graphs: bool = False
-    """Capture each step of a capturable method as a CUDA graph."""
+    """`auto` is bf16 on a CPU that has it and on a GPU that passes its check. A device without bf16 uses fp32."""
+    cuda_graphs: bool | Literal["auto"] = "auto"
+    """Capture each step of a capturable method as a CUDA graph. `auto` does on a GPU that passes its check."""
 
     def steps_in(self, epochs: float, n_examples: int) -> int:
         return max(1, math.ceil(epochs * n_examples / self.batch_size))

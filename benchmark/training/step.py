@@ -83,4 +83,4 @@ class Step:
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(parameters, momentum=0.9, **options)
         adam = torch.optim.AdamW if self.settings.optimizer == "adamw" else torch.optim.Adam
-        return adam(parameters, capturable=self.device.type == "cuda" and self.settings.cuda_graphs, **options)
+        return adam(parameters, capturable=self.settings.cuda_graphs is True, **options)

@@ -7,25 +7,25 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from shortcut_bench.cache.locks import locked
-from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.core.settings import identity
-from shortcut_bench.core.task import Split, tensor_digest
+from shortcut_bench.core.task import Split
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.records.record import StageLog
 from shortcut_bench.training.checkpoints import History, Saved, StageFolder
 from shortcut_bench.training.devices import choose_precision, keep_freed_memory, place
+from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath, why_eager
 from shortcut_bench.training.gpu.turns import Turns
-from shortcut_bench.training.loop import train
+from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS, train
 from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.recipes import Recipe, full_name, is_built_in
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.step import Step
 from shortcut_bench.training.tensor_files import load_state
@@ -44,19 +44,24 @@ class Trainer:
     cache: Path
     capturable: bool = False
     plugin_version: str = ""
-    stale_before: float = 0.0
+    run_id: str = ""
+    rerun_id: float = 0.0
+    """If set, only stages that this same --rerun began are taken from the cache."""
+    fast_path: FastPath = UNCHECKED
     turns: Turns | None = None
     progress: Callable[[str, int, int], None] = lambda stage, step, steps: None
     checkpoint_seconds: float = field(
         default_factory=lambda: float(os.environ.get("SHORTCUT_BENCH_CHECKPOINT_SECONDS", 15))
     )
     step_type: type[Step] = Step
+    steps_between_looks: int = STEPS_BETWEEN_LOOKS
 
     own_score: float | None = None
     """A method whose rule is `inferred_groups` sets it; the setting with the highest mean is chosen."""
     logs: list[StageLog] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    _users_objectives: dict[type, int] = field(default_factory=dict, init=False)
 
     def stage(
         self,
@@ -80,43 +85,19 @@ class Trainer:
         if config.class_balanced:
             split = split.balanced_over(split.labels)
         if epochs is None:
-            steps = max(1, round(length * config.length(len(split))))
+            steps = max(1, round(length * config.length(self._size_of(split))))
         else:
             config = dataclasses.replace(config, schedule="constant")
-            steps = config.steps_in(epochs, len(split))
-        # The weights carry class_balanced, and `steps` carries the length.
-        optimiser = {k: v for k, v in config.identity().items() if k not in ("class_balanced", "steps", "epochs")}
-        precision = optimiser.pop("precision")
-        recipe = [
-            [objective.__name__, objective.version, _key_part(settings)],
-            [self.nets.settings.identity(), optimiser, steps if epochs is None else "snapshots"],
-            [self.seed, split.digest()],
-        ]
-        # A plugin's source and the precision name the files, but leave the random draws as they are.
-        is_built_in = objective.__module__.startswith("shortcut_bench.")
-        key = digest([recipe, precision, "" if is_built_in else self.plugin_version])
-        folder = StageFolder(self.cache / "stages" / f"{objective.__name__}-{key}", self.stale_before)
-
-        lock = locked(folder.folder / "lock", sleep=self.turns.sleep if self.turns else time.sleep)
-        with lock, self._own_randomness(seed_from(recipe, "weights")):
-            module = place(objective(self.nets, split, **settings), self.device)
-            saved = folder.furthest(steps, self.device.type)
-            if saved:
-                load_state(module, saved.weights)
-                history = saved.history
-            else:
-                history = History(torch.get_num_threads(), choose_precision(precision, self.device), self.device.type)
-            reused = history.steps == steps
-            if not reused:
-                step = self.step_type(module, split, config, steps, seed_from(recipe, "batches"), history.precision)
-                if saved:
-                    step.restore(saved.loop)
-                self._train(step, history, folder, may_go_on=epochs is not None)
-
-        module.stage_key = digest([recipe, steps, key])
-        self.logs.append(_log(objective.__name__, module.stage_key, history, reused))
+            steps = config.steps_in(epochs, self._size_of(split))
+        is_snapshot = epochs is not None
+        recipe = Recipe(
+            objective, settings, self.nets.settings, config, split, self.seed, steps, is_snapshot, self.plugin_version
+        )
+        authors = self._authors_of(recipe)
+        module = self._obtain(recipe, digest([recipe.key(), authors]) if authors else recipe.key())
+        module.stage_key, module._authors = recipe.finished_key(), authors
         module.zero_grad()
-        return module.eval().requires_grad_(False)
+        return cast(Stage, module.eval().requires_grad_(False))
 
     def predict(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         """Apply a network to a split's uint8 images, in batches and without gradients."""
@@ -134,6 +115,47 @@ class Trainer:
         """Save a picture with the run, unless the data is private."""
         self.pictures.append(picture)
 
+    def _size_of(self, split: Split) -> int:
+        return len(split)
+
+    def _authors_of(self, recipe: Recipe) -> tuple[str, ...]:
+        """Which of a user's classes made this stage and those that it builds on. Two classes may share a name."""
+        authors = [author for stage in recipe.earlier_stages() for author in stage._authors]
+        if not is_built_in(recipe.objective):
+            # Nothing says that a class with no full name is another run's too, so it is kept to this run.
+            place_in_run = self._users_objectives.setdefault(recipe.objective, len(self._users_objectives))
+            authors.append(full_name(recipe.objective) or f"{self.run_id}/{place_in_run}")
+        return tuple(authors)
+
+    def _obtain(self, recipe: Recipe, name: str) -> Objective:
+        """Load the stage from the cache, and train whatever steps it lacks."""
+        folder = StageFolder(self.cache / "stages" / f"{recipe.objective.__name__}-{name}", self.rerun_id)
+        lock = locked(folder.folder / "lock", sleep=self.turns.sleep if self.turns else time.sleep)
+        with lock, self._own_randomness(recipe.seed_for("weights")):
+            module = place(recipe.objective(self.nets, recipe.split, **recipe.settings), self.device)
+            saved = folder.furthest(recipe.steps, self.device.type)
+            if saved:
+                load_state(module, saved.weights)
+                history = saved.history
+            else:
+                precision = choose_precision(recipe.training.precision, self.device, self.fast_path)
+                history = History(torch.get_num_threads(), precision, self.device.type, rerun_id=self.rerun_id)
+            reused = history.steps == recipe.steps
+            if not reused:
+                step = self._step(module, recipe, history)
+                if saved:
+                    step.restore(saved.loop)
+                self._train(step, history, folder, may_go_on=recipe.is_snapshot)
+        self.logs.append(_log(recipe.objective.__name__, recipe.finished_key(), history, reused))
+        return module
+
+    def _step(self, module: Objective, recipe: Recipe, history: History) -> Step:
+        graphs = self.device.type == "cuda" and recipe.training.cuda_graphs is not False
+        history.path, history.fallback_reason = "eager", why_eager(recipe, self.capturable, self.fast_path) * graphs
+        training = dataclasses.replace(recipe.training, cuda_graphs=graphs and not history.fallback_reason)
+        seed = recipe.seed_for("batches")
+        return self.step_type(module, recipe.split, training, recipe.steps, seed, history.precision)
+
     def _train(self, step: Step, history: History, folder: StageFolder, may_go_on: bool) -> None:
         def pause(done: int) -> None:
             if self.turns:
@@ -148,7 +170,7 @@ class Trainer:
         train(
             step,
             history,
-            capturable=self.capturable,
+            stride=self.steps_between_looks,
             pause=pause,
             checkpoint=checkpoint,
             interval=self.checkpoint_seconds,
@@ -167,27 +189,6 @@ class Trainer:
             if gpus:
                 torch.cuda.manual_seed(seed)
             yield
-
-
-def _key_part(value: Any) -> Any:
-    if isinstance(value, Objective) and value.stage_key:
-        return value.stage_key
-    if isinstance(value, Tensor):
-        return [list(value.shape), tensor_digest(value)]
-    if isinstance(value, Split):
-        return value.digest()
-    if dataclasses.is_dataclass(value):
-        return identity(value)
-    if isinstance(value, Mapping):
-        return {name: _key_part(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_key_part(item) for item in value]
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    raise RunError(
-        f"a {type(value).__name__} cannot be a stage's setting, since it cannot enter the stage's key. "
-        "Pass numbers, text, dataclasses, tensors, or what an earlier trainer.stage() returned."
-    )
 
 
 def _log(name: str, key: str, history: History, reused: bool) -> StageLog:

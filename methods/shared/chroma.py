@@ -9,7 +9,7 @@ from shortcut_bench.core.search import LogUniform, Range
 from shortcut_bench.core.settings import NonNegative, Share
 from shortcut_bench.core.task import Split
 from shortcut_bench.methods.shared.losses import generalised_cross_entropy
-from shortcut_bench.methods.shared.vae import VAE_STEP_COST, PlainVae, VaeMethod
+from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Posterior
 from shortcut_bench.training.batches import Batch
@@ -80,9 +80,3 @@ class ChromaMethod(SupervisedVaeMethod):
     def stage_one(self, train: Split, trainer: Trainer) -> SupervisedVae:
         settings = self.stage_settings(self.z1_dim)
         return trainer.stage(SupervisedVae, train, training={"class_balanced": False}, **settings)
-
-    def shared_stage(self) -> tuple[Any, float]:
-        return ["stage 1", self.stage_settings(self.z1_dim)], VAE_STEP_COST * self.length
-
-    def cost(self) -> float:
-        return 0.3

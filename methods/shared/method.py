@@ -11,6 +11,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.search import LEARNING_RATES, Range
+from shortcut_bench.core.settings import identity
 from shortcut_bench.core.table_6 import TABLE_6
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
     from shortcut_bench.core.task import Task
     from shortcut_bench.nets.networks import Networks
+    from shortcut_bench.training.settings import TrainingSettings
     from shortcut_bench.training.trainer import Trainer
 
 
@@ -41,6 +43,8 @@ class Method(ABC):
     """Tables draw a rule above the rows of a family."""
     vae_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that the suite's `[vae]` table fills, so that methods with a VAE are on the same footing."""
+    always_balanced = False
+    """True if its classifier weighs the classes equally whatever `training.class_balanced` says. Tables mark it."""
 
     @abstractmethod
     def fit(self, task: "Task", trainer: "Trainer") -> "nn.Module":
@@ -50,23 +54,33 @@ class Method(ABC):
         """
 
     def blank(self, nets: "Networks") -> "nn.Module":
-        """An untrained predictor that the saved weights fit. Buffers take the saved shapes."""
+        """An untrained predictor that the saved weights fit. Buffers take the saved shapes.
+
+        A method that trains in stages need not define it: a rehearsal of `fit` gives one.
+        """
         return nets.classifier()
 
     def cost(self) -> float:
-        """A guess at the work outside the shared stage, in plain classifiers. It only guides how jobs are packed."""
+        """A guess at the work outside the shared stage, in plain classifiers. It only guides how jobs are packed.
+
+        This and `shared_stage` are for plugins, whose `fit` the planner never calls. Ours are rehearsed.
+        """
         return 1.0
 
     def shared_stage(self) -> tuple[Any, float] | None:
         """A JSON value that is equal for runs that share a costly stage, and that stage's cost."""
         return None
 
+    def run_identity(self, training: "TrainingSettings") -> dict[str, Any]:
+        """The settings that enter a run's id."""
+        return identity(self)
+
 
 M = TypeVar("M", bound=type[Method])
 
-_LATER = ("chroma_swap", "afr", "lff", "xrm", "sitar", "dfr", "group_dro", "subg", "rwg")
+_OTHERS = ("chroma_swap", "afr", "lff", "xrm", "sitar", "dfr", "group_dro", "subg", "rwg")
 METHODS: Registry[type[Method]] = Registry(
-    "method", {name: f"shortcut_bench.methods.{name}" for name in (*TABLE_6, *_LATER)}
+    "method", {name: f"shortcut_bench.methods.{name}" for name in (*TABLE_6, *_OTHERS)}
 )
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_-]*"
 

@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,13 @@ from toys import TINY, TINY_SETS
 
 import shortcut_bench as sb
 from shortcut_bench.datasets.preparation import prepare
+from shortcut_bench.execution import fitting
 from shortcut_bench.execution.context import Context
 from shortcut_bench.execution.execute import execute_runs
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.records.store import MODEL, Store
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.testing.toy_data import toy_data
-from shortcut_bench.training import loop
 
 SMALL = [
     *TINY_SETS,
@@ -61,7 +62,7 @@ def scores(folder, record):
 
 @every_method
 def test_a_method_resumes_each_stage_on_the_gpu_and_scores_as_on_the_cpu(tmp_path, monkeypatch, method):
-    monkeypatch.setattr(loop, "STEPS_BETWEEN_LOOKS", 1)
+    monkeypatch.setattr(fitting, "Trainer", partial(sb.Trainer, steps_between_looks=1))
     monkeypatch.setenv("SHORTCUT_BENCH_CHECKPOINT_SECONDS", "0")
     steps = []
 

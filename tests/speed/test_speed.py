@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 
 def test_speed_prints_a_row_for_each_workload():
     command = [sys.executable, "run_all.py", "speed", "--json", "--device", "cpu", "--rounds", "1", "--seconds", "0.01"]
@@ -12,3 +14,4 @@ def test_speed_prints_a_row_for_each_workload():
     for row in rows:
         assert row["best_baseline_ips"] >= row["baseline_ips"] > 0
         assert row["ours_ips"] > 0 and row["limit_ips"] > 0 and row["path"] == "eager"
+        assert row["ours_over_limit_range"] == [pytest.approx(row["ours_ips"] / row["limit_ips"], abs=0.002)] * 2

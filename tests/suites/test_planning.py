@@ -180,3 +180,8 @@ def test_suites_that_extend_each_other_are_refused(tmp_path):
 def test_a_bare_word_stays_text(word):
     if word.lower() not in ("true", "false", "inf", "nan"):
         assert parse_override(f"data.target={word}") == {"data": {"target": word}}
+
+
+def test_a_plan_says_which_methods_always_balance_the_classes():
+    rows = make_plan(Request(methods=["all"])).rows
+    assert {row.name for row in rows if row.always_balanced} == {"afr", "xrm", "chroma_swap"}

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -10,19 +9,19 @@ from shortcut_bench.cache.live_processes import announced
 from shortcut_bench.core.console import say
 from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.core.phrases import counted
-from shortcut_bench.launchers.launch import Launch
+from shortcut_bench.launchers.launch import Launch, Setup
 from shortcut_bench.launchers.local.progress import Progress
 from shortcut_bench.launchers.local.supervisor import Supervisor
-from shortcut_bench.launchers.local.worker import Setup, train
+from shortcut_bench.launchers.local.worker import train
 from shortcut_bench.launchers.packing import Job, pack_by_count
 from shortcut_bench.launchers.settings import LocalSettings
 from shortcut_bench.plugins.in_notebooks import only_in_this_process
 from shortcut_bench.records.plan import key_of
 
 
-def worker_devices(device: str, settings: LocalSettings, cores: int, gpus: int) -> list[str]:
+def worker_devices(device: str, settings: LocalSettings, cores: int, gpus: list[int]) -> list[str]:
     if device == "cuda":
-        return [f"cuda:{index}" for index in range(min(gpus, settings.workers or gpus))]
+        return [f"cuda:{index}" for index in gpus[: settings.workers]]
     if device == "cpu":
         return ["cpu"] * (settings.workers or max(1, cores // settings.threads))
     return [device]
@@ -32,18 +31,12 @@ def train_locally(launch: Launch, groups: list[Job], started: float) -> None:
     """Train these groups of runs, whose data has been prepared."""
     import torch
 
+    from shortcut_bench.training.gpu.drivers import usable_gpus
+
     plan, settings, n_runs = launch.plan, launch.local, sum(len(group.runs) for group in groups)
     on_cpu = launch.device == "cpu"
-    gpus = torch.cuda.device_count() if launch.device == "cuda" else 0
+    gpus = usable_gpus() if launch.device == "cuda" else []
     devices = worker_devices(launch.device, settings, usable_cores(), gpus)[:n_runs]
-    setup = Setup(
-        suite=plan.suite,
-        folders=launch.folders,
-        plugins=plan.plugins,
-        device=launch.device,
-        threads=settings.threads,
-        runs_at_once=settings.runs_per_gpu if gpus else 1,
-    )
     # A GPU gets its runs in one piece, so that the data is moved to it once.
     jobs: list[Job] = groups if on_cpu else pack_by_count(groups, len(devices))
     # Forking saves each worker the import of torch. Neither CUDA nor OpenMP's threads survive it.
@@ -58,9 +51,9 @@ def train_locally(launch: Launch, groups: list[Job], started: float) -> None:
     ):
         if here:
             for job in pack_by_count(groups, 1):
-                _train_here(job, setup, progress)
+                _train_here(job, launch.setup(devices[0]), progress)
         else:
-            setups = [replace(setup, device=device) for device in devices]
+            setups = [launch.setup(device) for device in devices]
             supervisor = Supervisor(
                 setups, progress, fork=fork, run_by_run=on_cpu, on_change=lambda runs: tell([*map(key_of, runs)])
             )

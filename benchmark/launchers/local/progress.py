@@ -6,7 +6,7 @@ from typing import Self
 from rich import progress as bars
 from rich.table import Column
 
-from shortcut_bench.core.console import console, say
+from shortcut_bench.core.console import console, say, warn
 from shortcut_bench.records.plan import PlannedRun, RunKey, describe_run, key_of
 from shortcut_bench.records.record import Record
 
@@ -30,10 +30,12 @@ def make_bars() -> bars.Progress:
 
 
 class Progress:
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, quiet: bool = False) -> None:
+        self._quiet = quiet
         self.failures = 0
         self._runs = runs
         self._finished = 0
+        self._warned: set[str] = set()
         self._bars = make_bars()
         self._live = console.is_terminal or console.is_jupyter
         self._overall = self._bars.add_task("runs", total=runs)
@@ -50,6 +52,8 @@ class Progress:
             self._bars.stop()
 
     def step(self, run: PlannedRun, stage: str, step: int, steps: int) -> None:
+        if self._quiet:
+            return
         if key_of(run) not in self._tasks:
             self._tasks[key_of(run)] = self._bars.add_task("")
         self._bars.update(
@@ -58,11 +62,16 @@ class Progress:
 
     def finish(self, run: PlannedRun, record: Record | None) -> None:
         """`record` is None for a run that another process had finished."""
+        if self._quiet:
+            return
         self._finished += 1
         self._bars.advance(self._overall)
         if key_of(run) in self._tasks:
             self._bars.remove_task(self._tasks.pop(key_of(run)))
         head = f"[{self._finished}/{self._runs}] {describe_run(run)}"
+        for warning in set(record.warnings if record else ()) - self._warned:
+            warn(f"{run.row.name}: {warning}")
+            self._warned.add(warning)
         if record and record.status == "failed":
             self.failures += 1
             console.print(f"{head} failed: {record.reason}", style="red")

@@ -8,8 +8,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from shortcut_bench.execution.recording import finished_record, known_fingerprint, record_failure
+from shortcut_bench.launchers.launch import Setup
 from shortcut_bench.launchers.local.progress import Progress
-from shortcut_bench.launchers.local.worker import Setup, Worker
+from shortcut_bench.launchers.local.worker import Worker
 from shortcut_bench.launchers.packing import Job
 from shortcut_bench.records.plan import PlannedRun
 
@@ -103,11 +104,12 @@ class Supervisor:
                 ended = True
                 break
             if kind == "device_lost":
-                return self._recover(slot, f"a CUDA error, in a process of its own: {value}", retry=True)
+                return self._recover(slot, f"a CUDA error: {value}", retry=True)
             self._hear(slot, kind, value)
         if ended and slot.job:
             slot.worker.close()
-            self._recover(slot, _cause_of_death(slot.worker.exit_status or 0), retry=len(slot.training) > 1)
+            retry = len(slot.training) > 1 or slot.setup.device.startswith("cuda")
+            self._recover(slot, _cause_of_death(slot.worker.exit_status or 0), retry)
 
     def _hear(self, slot: _Slot, kind: str, value: Any) -> None:
         assert slot.job
@@ -125,7 +127,7 @@ class Supervisor:
             slot.job = None
 
     def _recover(self, slot: _Slot, reason: str, retry: bool) -> None:
-        """With `retry`, any of the unfinished runs may be to blame; otherwise it is the first."""
+        """With `retry`, sharing or a graph may be to blame, so the runs that were training try again without them."""
         assert slot.worker and slot.job
         job, slot.job = slot.job, None
         slot.worker.close()
@@ -133,14 +135,15 @@ class Supervisor:
         if not job.runs:
             return
         if retry and not slot.alone:
-            self._retries.extend(replace(job, runs=[run]) for run in job.runs)
-            return
-        run, *others = job.runs
-        store = slot.setup.store
-        fingerprint = known_fingerprint(store, run.variant)
-        assert fingerprint, "the data is prepared before any worker starts"
-        record = finished_record(store, fingerprint, run.run_id)
-        self._progress.finish(run, record or record_failure(store, slot.setup.suite, fingerprint, run, reason))
+            suspects, others = job.runs[: slot.setup.runs_at_once], job.runs[slot.setup.runs_at_once :]
+            self._retries.extend(replace(job, runs=[run], mishap=reason) for run in suspects)
+        else:
+            run, *others = job.runs
+            store = slot.setup.store
+            fingerprint = known_fingerprint(store, run.variant)
+            assert fingerprint, "the data is prepared before any worker starts"
+            record = finished_record(store, fingerprint, run.run_id)
+            self._progress.finish(run, record or record_failure(store, slot.setup.suite, fingerprint, run, reason))
         if others:
             self._queue.appendleft(replace(job, runs=others))
 

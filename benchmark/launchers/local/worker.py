@@ -11,35 +11,18 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cache
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any, NoReturn
 
+from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import DeviceLost, InputError, NewerFormat
-from shortcut_bench.core.folders import Folders
+from shortcut_bench.core.package import python_calling
+from shortcut_bench.launchers.launch import Setup
 from shortcut_bench.launchers.packing import Job
-from shortcut_bench.records.store import Store
 
 _SECONDS_BETWEEN_EVENTS = 0.2
-# With the parent's path, a worker imports the same copy of the package: in a SLURM job, the one submitted.
-_START = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import main; main()"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """What stays the same for all of a worker's jobs."""
-
-    suite: str
-    folders: Folders
-    plugins: list[str]
-    device: str
-    threads: int = 1
-    runs_at_once: int = 1
-    in_slurm_job: bool = False
-
-    @property
-    def store(self) -> Store:
-        return Store(self.folders.results / self.suite)
 
 
 class Worker:
@@ -59,7 +42,7 @@ class Worker:
         else:
             # multiprocessing's own spawn would run the user's script again, and needs it to have a __main__ guard.
             os.set_inheritable(theirs.fileno(), True)
-            command = [sys.executable, "-c", _START, str(theirs.fileno()), str(parent), *map(str, sys.path)]
+            command = python_calling(__name__, str(theirs.fileno()), str(parent))
             # SLURM signals every process of a job, and only the main one may requeue it or decide that it is over.
             blocked = [signal.SIGUSR2, signal.SIGTERM] if setup.in_slurm_job else []
             self.pid = os.posix_spawn(sys.executable, command, os.environ, setsigmask=blocked)
@@ -94,18 +77,13 @@ def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
     from shortcut_bench.datasets.preparation import open_prepared, prepare
     from shortcut_bench.execution.context import Context
     from shortcut_bench.execution.execute import execute_runs
+    from shortcut_bench.training.gpu.fast_path import FastPath
 
+    fast_path = FastPath(_open_device(setup.device, setup.folders.cache, setup.in_slurm_job), job.mishap)
     variant, folders = job.runs[0].variant, setup.folders
     data = open_prepared(folders.cache, variant.data_key) or prepare(
         variant.data, variant.shortcut, folders.data_root, folders.cache, variant.data_key
     )
-    if job.rerun_after:
-        # Only now, so that a refused or cancelled --rerun loses nothing.
-        for run in job.runs:
-            path = setup.store.run_path(data.info.fingerprint, run.run_id)
-            with suppress(FileNotFoundError):
-                if path.stat().st_mtime < job.rerun_after:
-                    path.unlink()
     last_told: dict[str, float] = {}
 
     def progress(event: Any) -> None:
@@ -119,8 +97,9 @@ def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
         suite=setup.suite,
         device=setup.device,
         threads=setup.threads,
-        runs_at_once=setup.runs_at_once,
-        rerun_after=job.rerun_after,
+        runs_at_once=setup.runs_at_once if setup.shares_unchecked or not fast_path.doubt else 1,
+        fast_path=fast_path,
+        rerun_id=job.rerun_id,
         progress=progress,
         on_record=lambda record: tell("record", record),
     )
@@ -140,7 +119,6 @@ def _serve(connection: Connection, forked: bool) -> None:
             from shortcut_bench.plugins.loading import load_plugins
 
             load_plugins(setup.plugins)
-            _check_device(setup)
         while True:
             train(connection.recv(), setup, tell)
             tell("idle", None)
@@ -152,18 +130,30 @@ def _serve(connection: Connection, forked: bool) -> None:
         tell("error", error)
 
 
-def _check_device(setup: Setup) -> None:
-    from shortcut_bench.training.devices import choose_device
+@cache
+def _open_device(device: str, cache: Path, in_slurm_job: bool) -> str:
+    """Raise InputError unless the device works. Returns why the fast path is not to be used on it, if it is a GPU."""
+    if not device.startswith("cuda"):
+        return ""
 
+    import torch
+
+    from shortcut_bench.execution.gpu_verdicts import doubt_about
+    from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
+
+    fault = f"CUDA does not work on {socket.gethostname()}"
+    fault = f"this job asked for a GPU, but {fault}" if in_slurm_job else fault
+    if not usable_gpus():
+        cause = why_unusable() or "nvidia-smi lists no GPU there. Check slurm.setup and how the job asks for a GPU."
+        raise InputError(f"{fault}: {cause}\nOr train on CPUs with --device cpu.")
+    if doubt := doubt_about(device, cache):
+        warn(f"{doubt}. Training goes on the plain way; `doctor` checks again.")
     try:
-        if setup.in_slurm_job:  # Elsewhere the parent has checked.
-            choose_device(setup.device.partition(":")[0])
-    except InputError as error:
-        raise InputError(
-            f"this job asked for a GPU, but CUDA does not work on {socket.gethostname()} "
-            f"({str(error).splitlines()[0].rstrip('.')}).\n"
-            "Check slurm.setup and that PyTorch is a CUDA build, or train on CPUs with --device cpu."
-        ) from None
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{fault} ({device}: {cause}).\nSee with nvidia-smi whether another process has it.") from None
+    return doubt
 
 
 def _live(connection: Connection, parent: int, forked: bool) -> NoReturn:
@@ -199,5 +189,5 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-def main() -> NoReturn:
-    _live(Connection(int(sys.argv[1])), int(sys.argv[2]), forked=False)
+def main(pipe: str, parent: str) -> NoReturn:
+    _live(Connection(int(pipe)), int(parent), forked=False)

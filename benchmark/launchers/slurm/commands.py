@@ -13,6 +13,8 @@ from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
 
 _RUNNING = {"RUNNING", "CONFIGURING", "SIGNALING", "STAGE_OUT"}
+_HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SCONTROL_", "SLURM_CLUSTERS")
+"""They would filter or reshape the answers, or bring them from a cluster that sbatch is not submitting to."""
 _SECONDS_TO_SETTLE = 120
 _IDS_AT_ONCE = 1000
 
@@ -45,8 +47,7 @@ Queue = dict[str, list[Task]]
 
 
 def call(*command: str, timeout: float = 120) -> str:
-    # These variables would filter or reshape the answers.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_HIDDEN_VARIABLES)}
     cure = "Try again on a login node where that command works; to train on this machine, use --launcher local."
     try:
         done = subprocess.run(

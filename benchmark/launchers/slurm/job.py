@@ -17,9 +17,9 @@ from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.machine import OFFLINE
 from shortcut_bench.execution.preparing import announce_data, prepare_variant
 from shortcut_bench.execution.recording import finished_record, known_fingerprint, record_failure
+from shortcut_bench.launchers.launch import Setup
 from shortcut_bench.launchers.local.progress import Progress
 from shortcut_bench.launchers.local.supervisor import Supervisor
-from shortcut_bench.launchers.local.worker import Setup
 from shortcut_bench.launchers.packing import pack_by_count, stage_groups
 from shortcut_bench.launchers.slurm.submitted import SUCCEEDED, Assignment, Kind, outcome_path
 from shortcut_bench.records.plan import Plan, PlannedRun, Variant, distinct_runs, key_of
@@ -64,7 +64,7 @@ class SlurmJob:
         setup = self.setups[0]
         if assignment:
             runs = {key_of(run): run for run in distinct_runs(plan)}
-            return self._train([runs[key] for key in assignment.keys], assignment.rerun_after)
+            return self._train([runs[key] for key in assignment.keys], assignment.rerun_id)
         if self.kind == "prepare":
             for variant in plan.variants:
                 announce_data(self._prepare(variant))
@@ -74,11 +74,11 @@ class SlurmJob:
             build_report(setup.store, plan, self.split).print()
         return 0
 
-    def _train(self, runs: list[PlannedRun], rerun_after: float) -> int:
+    def _train(self, runs: list[PlannedRun], rerun_id: float) -> int:
         setup, variant = self.setups[0], runs[0].variant
         # A dependency says how the prepare job exited, and not that its files are still there.
         fingerprint = known_fingerprint(setup.store, variant) or self._prepare(variant).fingerprint
-        jobs = pack_by_count(stage_groups(runs, rerun_after), len(self.setups))
+        jobs = pack_by_count(stage_groups(runs, rerun_id), len(self.setups))
         try:
             with Progress(len(runs)) as progress:
                 Supervisor(self.setups, progress).train(jobs)

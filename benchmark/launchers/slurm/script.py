@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.launchers.launch import Launch
 from shortcut_bench.launchers.settings import Options, SlurmSettings, long_name, minutes
 
-_DEFAULT_MEMORY = "8G"
+_LEAST_MEMORY = "8G"
+_GIGABYTES_A_WORKER = {"cuda": 12, "cpu": 4, "cpu, large encoder": 16}
+"""Under the `paper` presets. docs/cluster.md has the measurements that these leave room above."""
 _GPU_REQUESTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
 
 
@@ -34,13 +37,34 @@ def python_command(start: Path) -> str:
 
 def gpus_per_job(settings: SlurmSettings, device: str) -> int:
     options = _sbatch_options(settings, device, trains=True)
-    requests = [str(options.get(name, "")) for name in _GPU_REQUESTS[1:]]
+    requests = [str(options.get(name) or "") for name in _GPU_REQUESTS[1:]]
     requests += [item for item in str(options.get("gres", "")).split(",") if item.startswith("gpu")]
     return max(int(count) if (count := text.rpartition(":")[2]).isdigit() else int(bool(text)) for text in requests)
 
 
-def parameters(settings: SlurmSettings, device: str, *, trains: bool, name: str, dependency: str) -> dict[str, Any]:
+def worker_devices(launch: Launch) -> list[str]:
+    """Of one training job."""
+    if launch.device == "cuda":
+        return [f"cuda:{index}" for index in range(max(1, gpus_per_job(launch.slurm, "cuda")))]
+    return ["cpu"] * max(1, launch.slurm.cpus // launch.local.threads)
+
+
+def usual_memory(launch: Launch) -> str:
+    """For a training job whose user has not said."""
+    if launch.plan.preset == "quick":
+        return _LEAST_MEMORY
+    kind = "cpu, large encoder" if launch.device == "cpu" and not launch.has_small_encoders else launch.device
+    return f"{max(8, _GIGABYTES_A_WORKER[kind] * len(worker_devices(launch)))}G"
+
+
+def parameters(
+    settings: SlurmSettings, device: str, *, trains: bool, name: str, dependency: str, memory: str = ""
+) -> dict[str, Any]:
+    """`memory` is for a training job whose settings ask for none."""
     options = _sbatch_options(settings, device, trains)
+    if not options.keys() & {"mem", "mem-per-cpu", "mem-per-gpu"}:
+        options["mem"] = memory if trains and memory else _LEAST_MEMORY
+    options = {name: value for name, value in options.items() if value is not False and value != ""}
     limit = options.pop("time", None)
     time = minutes(settings.time, "slurm.time") if limit is None else minutes(limit, "slurm.cpu_jobs.time")
     if dependency:
@@ -55,7 +79,7 @@ def parameters(settings: SlurmSettings, device: str, *, trains: bool, name: str,
         "stderr_to_stdout": True,
         "wckey": None,  # submitit's default is one that some clusters refuse.
         # Some releases of srun do not inherit the CPUs, and after --export=NONE it would drop what `setup` exports.
-        "srun_args": ["--export=ALL", *cpus],
+        "srun_args": ["--export=ALL", "--ntasks=1", *cpus],
         "additional_parameters": options,
     }
 
@@ -78,6 +102,8 @@ def _sbatch_options(settings: SlurmSettings, device: str, trains: bool) -> Optio
         "gres": settings.gres,
         "comment": settings.comment,
         "wckey": settings.wckey,
+        # Left unsaid, SLURM starts a copy of the job for every few CPUs that it ends up with, as on a whole node.
+        "ntasks": 1,
         "cpus-per-task": settings.cpus,
         "mem": f"{math.ceil(memory * 1024)}M" if isinstance(memory, int | float) else memory,
         "requeue": True,
@@ -91,9 +117,7 @@ def _sbatch_options(settings: SlurmSettings, device: str, trains: bool) -> Optio
         gpus = int(device == "cuda") if settings.gpus is None else settings.gpus
         if gpus:
             options["gpus-per-node"] = f"{settings.gpu_type}:{gpus}" if settings.gpu_type else gpus
-    if not options.keys() & {"mem", "mem-per-cpu", "mem-per-gpu"}:
-        options["mem"] = _DEFAULT_MEMORY
     for ours, rival in (("cpus-per-task", "cpus-per-gpu"), ("requeue", "no-requeue")):
         if options.get(rival):
             options.pop(ours, None)
-    return {name: value for name, value in options.items() if value is not False and value != ""}
+    return options

@@ -1,18 +1,12 @@
 """The SLURM launcher: prepare, then arrays of training jobs, then the report."""
 
-import io
-import os
 import re
-import shutil
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
-import submitit
-from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from shortcut_bench.cache.users import note_job
 from shortcut_bench.core.console import say
@@ -20,12 +14,12 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.launchers.launch import Launch
-from shortcut_bench.launchers.local.worker import Setup
 from shortcut_bench.launchers.packing import Job
 from shortcut_bench.launchers.slurm import script
 from shortcut_bench.launchers.slurm.code_copy import CodeCopy
 from shortcut_bench.launchers.slurm.commands import Queue, cancel_jobs, settled_queue
 from shortcut_bench.launchers.slurm.job import SlurmJob
+from shortcut_bench.launchers.slurm.sbatch import Refused, check_slurm, sbatch
 from shortcut_bench.launchers.slurm.submitted import (
     SUCCEEDED,
     Assignment,
@@ -42,14 +36,8 @@ _TOO_MANY_JOBS = re.compile(
 )
 
 
-class Refused(InputError):
-    """sbatch did not take a job."""
-
-
 def check_submittable(launch: Launch) -> None:
-    script.check_log_folder(launch.store.folder)
-    if missing := [name for name in ("sbatch", "srun", "squeue", "scontrol") if not shutil.which(name)]:
-        raise InputError(f"SLURM's {missing[0]} is not on the PATH.\nUse a login node, or --launcher local.")
+    check_slurm(launch.store.folder)
     if names := only_in_this_process(launch.plan):
         raise InputError(
             f"{names[0]!r} is registered only in this notebook or script, so a SLURM job could not find it.\n"
@@ -71,24 +59,6 @@ def without_hopeless_jobs(submitted: SubmittedJobs, submissions: list[Submission
             cancel_jobs([tasks[0].job_id])
             del queue[submission.name]
     return queue
-
-
-def _worker_setups(launch: Launch) -> list[Setup]:
-    """The workers of one training job."""
-    if launch.device == "cuda":
-        devices = [f"cuda:{index}" for index in range(max(1, script.gpus_per_job(launch.slurm, "cuda")))]
-    else:
-        devices = ["cpu"] * max(1, launch.slurm.cpus // launch.local.threads)
-    setup = Setup(
-        suite=launch.plan.suite,
-        folders=launch.folders,
-        plugins=launch.plan.plugins,
-        device=launch.device,
-        threads=launch.local.threads,
-        runs_at_once=launch.slurm.runs_per_gpu if launch.device == "cuda" else 1,
-        in_slurm_job=True,
-    )
-    return [replace(setup, device=device) for device in devices]
 
 
 class Chain:
@@ -150,8 +120,7 @@ class Chain:
         folder = self._folder / f"{kind}-{self._calls}"
         self._job = job = replace(self._job or self._freeze(), kind=kind, folder=folder)
         assignments = [
-            Assignment(each.runs[0].variant.data_key, [run.run_id for run in each.runs], each.rerun_after)
-            for each in jobs
+            Assignment(each.runs[0].variant.data_key, [run.run_id for run in each.runs], each.rerun_id) for each in jobs
         ]
         submission = Submission(
             name=script.job_name(launch.slurm, launch.plan.suite, kind, uuid.uuid4().hex[:10]),
@@ -163,27 +132,26 @@ class Chain:
             at_once=sum(setup.runs_at_once for setup in job.setups),
             prepared_by=prepared_by,
         )
-        # AutoExecutor would fall back to this machine, and cannot drop the wckey.
-        python = script.python_command(self._code.start)
-        executor = submitit.SlurmExecutor(folder, max_num_timeout=launch.slurm.max_requeues, python=python)
-        executor.update_parameters(
-            **script.parameters(
-                launch.slurm, launch.device, trains=kind == "train", name=submission.name, dependency=dependency
-            )
+        parameters = script.parameters(
+            launch.slurm,
+            launch.device,
+            trains=kind == "train",
+            name=submission.name,
+            dependency=dependency,
+            memory=script.usual_memory(launch),
         )
         self._submitted.write(submission)
         note_job(launch.folders.cache, submission.name)
-        try:
-            with _submitting_environment(), redirect_stderr(io.StringIO()):
-                tasks = executor.map_array(job, range(len(assignments) or 1), assignments or [None])
-        except (FailedJobError, FailedSubmissionError) as error:
-            shutil.rmtree(folder)
-            raise Refused(
-                f"sbatch refused the {kind} job:\n{str(error).strip()}\n"
-                "Change the slurm.* settings, or wait if this is a limit on queued jobs. "
-                "The same command then submits what is missing."
-            ) from error
-        submission = msgspec.structs.replace(submission, job_id=tasks[0].job_id.split("_")[0])
+        job_id = sbatch(
+            job,
+            list(enumerate(assignments)) or [(0, None)],
+            kind=kind,
+            folder=folder,
+            code=self._code,
+            parameters=parameters,
+            max_requeues=launch.slurm.max_requeues,
+        )
+        submission = msgspec.structs.replace(submission, job_id=job_id)
         self._submitted.write(submission)
         return submission
 
@@ -196,17 +164,6 @@ class Chain:
             kind="prepare",
             plan_file=self._folder / "plan.json",
             folder=self._folder,
-            setups=_worker_setups(launch),
+            setups=[launch.setup(device) for device in script.worker_devices(launch)],
             split=launch.split,
         )
-
-
-@contextmanager
-def _submitting_environment() -> Iterator[None]:
-    """Hide an enclosing allocation's variables and SBATCH_*, which override the script, but keep the way to SLURM."""
-    kept = {
-        name: value for name, value in os.environ.items() if name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
-    }
-    with submitit.helpers.clean_env():
-        os.environ.update(kept)
-        yield

@@ -28,7 +28,7 @@ class Assignment(msgspec.Struct, frozen=True):
 
     data_key: str
     run_ids: list[str]
-    rerun_after: float = 0.0
+    rerun_id: float = msgspec.field(default=0.0, name="rerun_after")
 
     @property
     def keys(self) -> list[RunKey]:

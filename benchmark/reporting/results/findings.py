@@ -65,7 +65,8 @@ class RowResult:
 
     @property
     def class_balanced(self) -> bool:
-        return bool((self.chosen or self.trials[0]).candidate.config.get("training", {}).get("class_balanced"))
+        training = (self.chosen or self.trials[0]).candidate.config.get("training", {})
+        return self.row.balances_classes or bool(training.get("class_balanced"))
 
     @property
     def status(self) -> str:

@@ -80,7 +80,8 @@ def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
 
 
 def _settings(row: Row) -> object:
-    return row.method, row.version, row.rule, [candidate.config for candidate in row.candidates]
+    """Not the whole config, which gains fields from release to release: the settings id covers the rest."""
+    return row.method, row.version, row.rule, [candidate.varied for candidate in row.candidates]
 
 
 def _fingerprints(archive: Archive, plan: Plan) -> list[str | None]:

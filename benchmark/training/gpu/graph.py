@@ -3,17 +3,10 @@
 import torch
 
 from shortcut_bench.core.console import warn
+from shortcut_bench.core.errors import DeviceLost
 from shortcut_bench.training.step import Step
 
 WARM_UP_STEPS = 3
-
-
-def why_not_capturable(step: Step, capturable: bool) -> str:
-    if not capturable:
-        return "the method does not set `capturable = True`"
-    if step.split.images.device != step.device:
-        return "the images do not fit on the GPU"
-    return ""
 
 
 class GraphedStep:
@@ -38,7 +31,8 @@ class GraphedStep:
         """Capturing runs nothing, so after a failure the eager steps go on from the same weights."""
         randomness = self.step.generator.get_state()
         graph = torch.cuda.CUDAGraph()
-        graph.register_generator_state(self.step.generator)
+        if torch.__version__ < "2.14":  # Later releases find the generator by themselves.
+            graph.register_generator_state(self.step.generator)
         stream = torch.cuda.current_stream()
         self.step.optimizer.zero_grad()
         try:
@@ -47,8 +41,18 @@ class GraphedStep:
                 self.step()
         except RuntimeError as error:
             self.fallback_reason = str(error.__context__ or error).splitlines()[0]
+            _check_device_survived(self.step.device, self.fallback_reason)
             warn(f"{type(self.step.objective).__name__} cannot be captured and runs eagerly: {self.fallback_reason}")
             self.step.generator = torch.Generator(self.step.device)
             self.step.generator.set_state(randomness)
         else:
             self.graph = graph
+
+
+def _check_device_survived(device: torch.device, cause: str) -> None:
+    """In older releases a failed capture leaves the generators or the allocator capturing, for good."""
+    try:
+        torch.cuda.empty_cache()
+        torch.rand(1, device=device).item()
+    except RuntimeError as error:
+        raise DeviceLost(f"a failed capture ({cause})") from error

@@ -6,10 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from small_sweeps import RUN_ALL, ended, lacking, obedient, until
+
+from shortcut_bench.launchers.launch import Launch
 
 
 def is_alive(pid):
@@ -155,3 +158,15 @@ for methods, seeds, threads in ((["majority"], 1, 2), (["mine"], 1, 2), (["mine"
     assert done.stdout.count("the script began") == 1
     assert done.stdout.count("status 0") == 3, done.stderr
     assert done.stderr.count("in this process") == (1 if sys.platform == "linux" else 2)
+
+
+def test_a_rerun_redoes_each_run_once_whatever_the_clocks_say(sweep, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda real=time.time: real() + 86_400)
+        assert sweep.run(*obedient(1)) == 0
+    for path in sweep.results.rglob("*"):
+        os.utime(path, (time.time() + 86_400,) * 2)
+    monkeypatch.setattr(Launch, "save_plan", lambda self: 1.0)  # As when a job of one --rerun is requeued.
+    for _ in range(2):
+        assert sweep.run(*obedient(1), "--rerun", "obedient") == 0
+    assert sweep.beginnings(0) == [0, 0]

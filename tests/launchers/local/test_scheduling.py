@@ -12,6 +12,7 @@ from small_sweeps import until
 from shortcut_bench.core.errors import DeviceLost
 from shortcut_bench.execution.preparing import prepare_variant
 from shortcut_bench.execution.recording import new_record
+from shortcut_bench.launchers.launch import Setup
 from shortcut_bench.launchers.local import worker
 from shortcut_bench.launchers.local.launcher import worker_devices
 from shortcut_bench.launchers.local.progress import Progress
@@ -83,7 +84,7 @@ def test_jtt_with_16_settings_and_five_seeds_is_at_most_five_jobs(sweep):
     ],
 )
 def test_there_is_a_worker_for_each_core_or_gpu(device, local, expected):
-    assert worker_devices(device, LocalSettings(**local), cores=8, gpus=3) == expected
+    assert worker_devices(device, LocalSettings(**local), cores=8, gpus=[0, 1, 2]) == expected
 
 
 @pytest.fixture
@@ -108,7 +109,7 @@ def train_with(sweep, monkeypatch):
 
         monkeypatch.setattr(worker, "train", train)
         setups = [
-            worker.Setup(suite="tiny", folders=launch.folders, plugins=[], device=device, runs_at_once=runs_at_once)
+            Setup(suite="tiny", folders=launch.folders, plugins=[], device=device, runs_at_once=runs_at_once)
             for device in devices
         ]
         Supervisor(setups, Progress(4), fork=True, run_by_run=run_by_run).train([Job(distinct_runs(launch.plan))])
@@ -135,6 +136,13 @@ def test_when_a_shared_gpu_fails_the_unfinished_runs_retry_alone_in_fresh_proces
     assert len({pid for pid, _, _ in sent}) == 3
     assert [record.status for record in records] == ["done", "done", "failed", "done"]
     assert cause in records[2].reason
+
+
+@forks
+def test_a_crash_on_a_gpu_is_tried_again_alone_and_spares_the_runs_that_had_not_begun(train_with):
+    records, sent = train_with(crash, ["cuda:0"])
+    assert [seeds for _, _, seeds in sent] == ["0123", "3", "2"]
+    assert [record.status for record in records] == ["done", "done", "failed", "done"]
 
 
 @forks

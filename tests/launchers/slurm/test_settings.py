@@ -124,3 +124,18 @@ def test_a_results_path_that_slurm_would_misread_is_refused(sweep, capsys, name)
     assert sweep.run("--launcher", "slurm", "--methods", "majority", "--results", str(sweep.folder / name)) == 2
     assert "SLURM cannot write logs" in capsys.readouterr().err
     assert not (sweep.folder / name).exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "memory"),
+    [
+        (["--preset", "quick"], "8G"),
+        (["--device", "cuda", "--set", "slurm.gpus=2"], "24G"),
+        (["--set", "slurm.cpus=4"], "16G"),
+        (["--set", "slurm.cpus=2", "--set", "model.encoder=resnet18", "--set", "data.size=32"], "32G"),
+    ],
+)
+def test_the_default_memory_grows_with_the_preset_the_workers_and_the_encoder(sweep, capsys, words, memory):
+    sweep.suite.write_text(sweep.suite.read_text().replace('memory = "2G"', ""))
+    assert sweep.run("--launcher", "slurm", "--preset", "paper", "--methods", "majority", "--dry-run", *words) == 0
+    assert f"#SBATCH --mem={memory}\n" in capsys.readouterr().out

@@ -277,3 +277,11 @@ def test_an_80_column_terminal_that_knows_only_ascii_gets_every_digit(store, mon
 def test_the_answer_claims_only_what_the_evidence_shows(store, skill, size, headline):
     build_report(store, write_sweep(store, [Model("naive_class", [FOOLED]), Model("ours", [skill])], 1, size))
     assert headline in (store.folder / "table.md").read_text()
+
+
+def test_methods_that_always_balance_the_classes_are_marked_even_in_the_first_releases_plans(store):
+    write_sweep(store, [Model(name) for name in ("afr", "xrm", "chroma_swap", "lff")])
+    report(store)
+    marked = {row["method"]: row["class_balanced"] for row in read_csv(store.folder / "table.csv")}
+    assert marked == {"afr": "true", "xrm": "true", "chroma_swap": "true", "lff": "false"}
+    assert "afr §" in (store.folder / "table.md").read_text(encoding="utf-8")

@@ -13,6 +13,7 @@ from shortcut_bench import CrossEntropy
 from shortcut_bench.datasets.preparation import prepare
 from shortcut_bench.execution.context import Context
 from shortcut_bench.execution.execute import execute_runs
+from shortcut_bench.execution.gpu_verdicts import doubt_about
 from shortcut_bench.records.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.trainer import Trainer
@@ -26,6 +27,8 @@ def execute(folder, methods, device="cpu", **options):
     data = prepare(plan.variants[0].data, plan.variants[0].shortcut, folder, folder.parent / "data")
     store = Store(folder)
     records = execute_runs(list(plan.runs()), data, Context(store, folder / "cache", plan.suite, device, **options))
+    # A failed capture falls back to eager steps, and so would pass any comparison with them.
+    assert {log.path for record in records for log in record.stages} == {"cuda_graph" if device == "cuda" else "eager"}
     return [store.read_predictions(record)["test_anti"].scores for record in records]
 
 
@@ -85,6 +88,7 @@ def test_a_resumed_graph_agrees_with_an_uninterrupted_one(tmp_path):
         replace(broken, progress=interrupt, checkpoint_seconds=0).stage(CrossEntropy, train)
     resumed, expected = (trainer.stage(CrossEntropy, train).state_dict() for trainer in (broken, whole))
     torch.testing.assert_close(resumed, expected, atol=1e-3, rtol=1e-3)
+    assert [trainer.logs[0].path for trainer in (broken, whole)] == ["cuda_graph"] * 2
 
 
 @pytest.mark.cuda
@@ -97,3 +101,8 @@ def test_a_step_that_cannot_be_captured_runs_eagerly_and_says_why(tmp_path):
     trainer = toy_trainer(tmp_path, device="cuda", cuda_graphs=True)
     trainer.stage(ReadsTheLoss, toy_task(device="cuda").train)
     assert trainer.logs[0].path == "eager" and trainer.logs[0].fallback_reason
+
+
+@pytest.mark.cuda
+def test_this_gpu_passes_the_check_of_the_fast_path(tmp_path):
+    assert doubt_about("cuda:0", tmp_path) == ""

@@ -1,0 +1,1 @@
+"""Finding out, before a sweep, whether it will work here."""

@@ -1,0 +1,60 @@
+"""A few real steps of each kind of method, on the digits, in a worker process like a sweep's."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.folders import Folders
+from shortcut_bench.core.phrases import listed
+from shortcut_bench.execution import gpu_verdicts
+from shortcut_bench.execution.preparing import prepare_variant
+from shortcut_bench.launchers.launch import Site
+from shortcut_bench.launchers.local.progress import Progress
+from shortcut_bench.launchers.local.supervisor import Supervisor
+from shortcut_bench.launchers.packing import Job
+from shortcut_bench.records.plan import distinct_runs
+from shortcut_bench.suites.planning import Request
+from shortcut_bench.sweep.launching import launch_at
+from shortcut_bench.training.gpu.drivers import usable_gpus
+
+KINDS = {
+    "naive_class": "a classifier",
+    "jtt": "two stages",
+    "chroma_z2": "a VAE",
+    "chroma_swap": "edited images",
+    "lff": "two networks",
+    "group_dro": "group weights",
+    "dfr": "a refitted last layer",
+}
+_BRIEF = (
+    *("training.steps=8", "training.batch_size=16", "data.train_size=256", "data.eval_copies=1"),
+    *("vae.head=mlp", "methods.dfr.inverse_strength=1", "methods.dfr.fits=1"),
+)
+
+
+def fast_path(cache: Path) -> str:
+    """Try it again, whatever the cache says. A GPU that fails still trains, so that is no failure of this check."""
+    if doubt := gpu_verdicts.doubt_about(f"cuda:{usable_gpus()[0]}", cache, again=True):
+        return f"Training will be eager, in fp32 and one run at a time, since {doubt}."
+    return "CUDA graphs, bf16 and sharing the GPU agree with plain training, and will be used."
+
+
+def short_runs(site: Site) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = Folders.of(site.folders.data_root, scratch)
+        with suppress(OSError):
+            shutil.copytree(site.folders.cache / gpu_verdicts.FOLDER, folders.cache / gpu_verdicts.FOLDER)
+        launch = launch_at(replace(site, folders=folders), Request(methods=list(KINDS), overrides=_BRIEF))
+        fingerprint = prepare_variant(launch.store, launch.plan.variants[0], folders).fingerprint
+        runs = distinct_runs(launch.plan)
+        device = f"cuda:{usable_gpus()[0]}" if site.device == "cuda" else site.device
+        Supervisor([launch.setup(device)], Progress(len(runs), quiet=True)).train([Job(runs)])
+        records = [launch.store.read_record(fingerprint, run.run_id) for run in runs]
+    if failed := [f"{record.method}: {record.reason}" for record in records if record and record.status != "done"]:
+        cure = "Install Shortcut Bench afresh in a new environment. On a GPU, first see whether --device cpu works."
+        raise InputError("\n".join([*failed, cure]))
+    ways = {f"{record.device}, {log.precision}, {log.path}" for record in records if record for log in record.stages}
+    return f"Trained {listed(KINDS.values())} for a few steps ({'; '.join(sorted(ways))})."

@@ -1,0 +1,33 @@
+"""What `auto` means on a GPU: CUDA graphs, bf16 and sharing, once that GPU has passed its check."""
+
+from dataclasses import dataclass
+
+from shortcut_bench.nets.encoders import ENCODERS
+from shortcut_bench.training.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class FastPath:
+    doubt: str = ""
+    """Why `auto` means the plain way. Empty if the GPU has passed its check."""
+    mishap: str = ""
+    """What went wrong with this run's first try. It overrules even `cuda_graphs = true`."""
+
+
+UNCHECKED = FastPath(doubt="this GPU has not been checked")
+
+
+def why_eager(recipe: Recipe, capturable: bool, fast_path: FastPath) -> str:
+    """Empty if the stage may be captured."""
+    if not capturable:
+        return "the method does not set `capturable = True`"
+    if recipe.split.images.device != recipe.split.labels.device:
+        return "the images do not fit on the GPU"
+    if fast_path.mishap:
+        return f"the first try failed: {fast_path.mishap}"
+    if recipe.training.cuda_graphs is True:
+        return ""
+    if recipe.model.encoder not in ENCODERS.built_in:
+        # A graph would silently freeze any Python state in it.
+        return "a user's encoder is captured only with training.cuda_graphs = true"
+    return fast_path.doubt

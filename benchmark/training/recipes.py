@@ -1,0 +1,96 @@
+"""What makes a stage the stage that it is: its seeds, and its name in the cache."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from torch import Tensor
+
+from shortcut_bench.core.errors import RunError
+from shortcut_bench.core.hashing import digest, seed_from
+from shortcut_bench.core.settings import identity
+from shortcut_bench.core.task import Split, tensor_digest
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    objective: type[Objective]
+    settings: Mapping[str, Any]
+    model: ModelSettings
+    training: TrainingSettings
+    split: Split
+    seed: int
+    steps: int
+    is_snapshot: bool
+    """Whether it is one length of a longer run at a constant rate."""
+    plugin_version: str = ""
+
+    def seed_for(self, purpose: str) -> int:
+        return seed_from(self._contents(), purpose)
+
+    def key(self) -> str:
+        """The same for all snapshots of one run. A plugin's source and the precision leave the seeds as they are."""
+        version = "" if is_built_in(self.objective) else self.plugin_version
+        return digest([self._contents(), self.training.precision, version])
+
+    def finished_key(self) -> str:
+        return digest([self._contents(), self.steps, self.key()])
+
+    def earlier_stages(self) -> list[Objective]:
+        return list(_stages_in(self.settings))
+
+    def _contents(self) -> list[Any]:
+        # The split's weights carry class_balanced, and `steps` carries the length.
+        left_out = ("class_balanced", "steps", "epochs", "precision")
+        optimiser = {name: value for name, value in self.training.identity().items() if name not in left_out}
+        return [
+            [self.objective.__name__, self.objective.version, _key_part(self.settings)],
+            [self.model.identity(), optimiser, "snapshots" if self.is_snapshot else self.steps],
+            [self.seed, self.split.digest()],
+        ]
+
+
+def is_built_in(objective: type[Objective]) -> bool:
+    return objective.__module__.startswith("shortcut_bench.")
+
+
+def full_name(objective: type[Objective]) -> str | None:
+    """A name that means this class and no other. One that a function made, or a later one hides, has none."""
+    module, path = sys.modules.get(objective.__module__), objective.__qualname__
+    found = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), module)
+    return f"{objective.__module__}.{path}" if found is objective else None
+
+
+def _stages_in(value: Any) -> Iterator[Objective]:
+    if isinstance(value, Objective):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in [value[name] for name in sorted(value)] if isinstance(value, Mapping) else value:
+            yield from _stages_in(item)
+
+
+def _key_part(value: Any) -> Any:
+    if isinstance(value, Objective) and value.stage_key:
+        return value.stage_key
+    if isinstance(value, Tensor):
+        return [list(value.shape), tensor_digest(value)]
+    if isinstance(value, Split):
+        return value.digest()
+    if dataclasses.is_dataclass(value):
+        return identity(value)
+    if isinstance(value, Mapping):
+        return {name: _key_part(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_key_part(item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise RunError(
+        f"a {type(value).__name__} cannot be a stage's setting, since it cannot enter the stage's key. "
+        "Pass numbers, text, dataclasses, tensors, or what an earlier trainer.stage() returned."
+    )

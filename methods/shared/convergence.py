@@ -1,0 +1,33 @@
+"""Training a cheap stage for as long as that helps on validation data."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from shortcut_bench.core.task import Split
+from shortcut_bench.training.trainer import Stage, Trainer
+
+LENGTHS = [250 * 2**doublings for doublings in range(11)]
+LEAST_GAIN = 0.005
+"""A length helps if it lowers the validation loss by this share."""
+PATIENCE = 2
+"""Doublings in a row that do not help. One alone could be the plateau at the majority class."""
+# The suite's optimiser was chosen for its encoder. A rate that falls to zero makes the lengths comparable.
+_OPTIMISER = {"optimizer": "adam", "learning_rate": 0.002, "weight_decay": 0.0, "schedule": "cosine", "epochs": 0.0}
+
+
+def train_until_converged(
+    trainer: Trainer, objective: type[Stage], split: Split, validation_loss: Callable[[Stage], float], **settings: Any
+) -> Stage:
+    """Train afresh for twice as long each time, and keep the stage with the lowest validation loss."""
+    tried: list[tuple[float, Stage]] = []
+    to_beat, in_vain = math.inf, 0
+    for steps in LENGTHS:
+        stage = trainer.stage(objective, split, training=_OPTIMISER | {"steps": steps}, **settings)
+        tried.append((loss := validation_loss(stage), stage))
+        to_beat, in_vain = ((1 - LEAST_GAIN) * loss, 0) if loss < to_beat else (to_beat, in_vain + 1)
+        if in_vain == PATIENCE:
+            break
+    if not in_vain:
+        trainer.note(f"Its head was still improving after {LENGTHS[-1]:,} steps, where training stopped.")
+    return min(tried, key=lambda each: each[0])[1]

@@ -1,0 +1,80 @@
+"""Calling `fit` on a few blank images, with no training, to see which stages it asks for and what it returns."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods.shared.method import Method
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.recipes import Recipe
+from shortcut_bench.training.settings import TrainingSettings
+from shortcut_bench.training.trainer import Trainer
+
+TYPICAL_EXAMPLES = 25_000
+"""Turns epochs into a guess at steps, before the data has been counted."""
+_TINY_NETS = Networks(ModelSettings(channels=(1,), head_width=1), (1, 2, 2), n_classes=2)
+
+
+class AskedStage(NamedTuple):
+    key: str
+    """Equal for the rehearsals of runs that will share this stage."""
+    cost: float
+    """In plain classifier steps."""
+
+
+class _Enough(Exception):
+    pass
+
+
+@dataclass
+class _Understudy(Trainer):
+    only_the_first: bool = False
+    asked: list[AskedStage] = field(default_factory=list)
+
+    def _size_of(self, split: Split) -> int:
+        return TYPICAL_EXAMPLES
+
+    def _obtain(self, recipe: Recipe, name: str) -> Objective:
+        self.asked.append(AskedStage(name, recipe.steps * recipe.objective.step_cost))
+        if self.only_the_first:
+            raise _Enough
+        return recipe.objective(self.nets, recipe.split, **recipe.settings)
+
+
+def stages_of(method: Method, training: TrainingSettings, only_the_first: bool = False) -> list[AskedStage]:
+    """With `only_the_first` it builds no network, and so is quick enough for every candidate of a large grid."""
+    trainer = _Understudy(_TINY_NETS, training, 0, torch.device("cpu"), Path(), only_the_first=only_the_first)
+    with suppress(_Enough):
+        _rehearse(method, trainer)
+    return trainer.asked
+
+
+def untrained_predictor(method: Method, nets: Networks, training: TrainingSettings, n_shortcuts: int) -> nn.Module:
+    return _rehearse(method, _Understudy(nets, training, 0, torch.device("cpu"), Path()), n_shortcuts)
+
+
+def _rehearse(method: Method, trainer: Trainer, n_shortcuts: int = 2) -> nn.Module:
+    n_classes = trainer.nets.n_classes
+    groups = torch.arange(n_classes * n_shortcuts).repeat_interleave(2)
+    images = torch.zeros((), dtype=torch.uint8).expand(len(groups), *trainer.nets.image_shape)
+
+    def split(name: str, with_groups: bool) -> Split:
+        blank = Split(images, groups // n_shortcuts, n_classes)
+        vars(blank)["images_digest"] = name
+        return blank.grouped_by(groups % n_shortcuts, n_shortcuts) if with_groups else blank
+
+    train = split(
+        "oracle" if Need.SHORTCUT_FREE_DATA in method.needs else "train", Need.TRAINING_GROUPS in method.needs
+    )
+    held_out = split("groups", True) if Need.VALIDATION_GROUPS in method.needs else None
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return method.fit(Task(train, split("validation", False), held_out), trainer)

@@ -1,0 +1,82 @@
+"""Train one method for a few steps under a suite's `paper` preset, to see that it learns and how much memory it takes.
+
+    python scripts/try_paper_preset.py waterbirds naive_class 20 --data-root DIR --cache DIR
+
+It prints the loss at the start and the end, balanced accuracy on some validation images, and the peak memory.
+"""
+
+import argparse
+import json
+import resource
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from sklearn.metrics import balanced_accuracy_score
+
+from shortcut_bench.core.data import VALIDATION
+from shortcut_bench.core.settings import parse
+from shortcut_bench.datasets.preparation import prepare
+from shortcut_bench.execution.fitting import fit_method
+from shortcut_bench.execution.tasks import Tasks
+from shortcut_bench.methods.shared.method import METHODS
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.pixels import as_tensor
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.suites.planning import Request, make_plan
+from shortcut_bench.training.batches import Batch
+from shortcut_bench.training.settings import TrainingSettings
+from shortcut_bench.training.step import Step
+from shortcut_bench.training.trainer import Trainer
+
+VALIDATION_IMAGES = 200
+losses: list[float] = []
+
+
+class WatchedStep(Step):
+    def loss(self, batch: Batch) -> torch.Tensor:
+        loss = super().loss(batch)
+        losses.append(loss.item())
+        return loss
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite")
+    parser.add_argument("method")
+    parser.add_argument("steps", type=int)
+    parser.add_argument("--data-root", type=Path, default=Path("data"))
+    parser.add_argument("--cache", type=Path, default=Path("results/.cache"))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+
+    overrides = [f"training.steps={arguments.steps}", "vae.length=1", *arguments.set]
+    plan = make_plan(Request(arguments.suite, "paper", [arguments.method], 1, None, overrides, (), arguments.data_root))
+    variant, config = plan.variants[0], plan.rows[0].candidates[0].config
+    data = prepare(variant.data, variant.shortcut, arguments.data_root, arguments.cache)
+    nets = Networks(parse(ModelSettings, config["model"], "model"), data.info.image_shape, len(data.info.class_names))
+    method = parse(METHODS.get(plan.rows[0].method), config["method"], "method")
+    with tempfile.TemporaryDirectory() as stages:
+        training = parse(TrainingSettings, config["training"], "training")
+        trainer = Trainer(nets, training, 0, torch.device("cpu"), Path(stages), step_type=WatchedStep)
+        predictor = fit_method(method, Tasks(data, "cpu"), trainer)
+
+    validation = data.splits[VALIDATION]
+    chosen = np.sort(np.random.default_rng(0).permutation(len(validation.labels))[:VALIDATION_IMAGES])
+    answers = trainer.predict(predictor, as_tensor(validation.images[chosen])).argmax(1)
+    tenth = max(1, len(losses) // 10)
+    found = {
+        "first_loss": fmean(losses[:tenth]),
+        "last_loss": fmean(losses[-tenth:]),
+        "balanced_accuracy": 100 * balanced_accuracy_score(validation.labels[chosen], answers),
+        "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+    }
+    rounded = {name: float(f"{value:.3g}") for name, value in found.items()}
+    print(json.dumps({"suite": plan.suite, "method": arguments.method, "steps": len(losses), **rounded}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The check that a GPU must pass before `auto` means the fast path."""
+
+import sys
+
+import pytest
+import torch
+from pretend_gpu import pretend_gpu
+from pretend_graphs import pretend_capture
+
+from shortcut_bench.core.package import python_calling
+from shortcut_bench.execution import gpu_trial, gpu_verdicts
+from shortcut_bench.execution.gpu_trial import PLAIN_WAY_WORKS, VERDICT, first_difference
+from shortcut_bench.execution.gpu_verdicts import doubt_about, run_trial
+from shortcut_bench.training import trainer
+from shortcut_bench.training.step import Step
+
+
+def test_the_trial_passes_in_a_real_child_process_on_the_cpu():
+    assert run_trial(python_calling(gpu_trial.__name__, "cpu")) == ("", True)
+
+
+def replay_one_batch_for_ever(step):
+    """As a graph does whose generator was not registered."""
+    step.generator.manual_seed(0)
+    step()
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({}, ""),
+        ({"replay": replay_one_batch_for_ever}, "a CUDA graph gave other weights than eager steps did"),
+        ({"failure": "not permitted"}, "a step could not be captured (not permitted)"),
+    ],
+)
+def test_the_trial_tells_a_faithful_graph_from_a_faulty_one(monkeypatch, fault, expected):
+    with pretend_gpu():
+        torch.cuda.is_bf16_supported = lambda including_emulation: False  # Most CPUs emulate it, slowly.
+        pretend_capture(monkeypatch, **fault)
+        assert first_difference(torch.device("cuda:0")) == expected
+
+
+def test_the_trial_catches_bf16_that_computes_something_else(monkeypatch):
+    monkeypatch.setattr(trainer, "choose_precision", lambda *_: "fp32")
+    real = Step.loss
+    monkeypatch.setattr(Step, "loss", lambda self, batch: real(self, batch) * (1 + (self.settings.precision == "bf16")))
+    assert first_difference(torch.device("cpu")).startswith("bf16 gave a loss of")
+
+
+STARTS = f"print({PLAIN_WAY_WORKS!r}, flush=True)"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (f"{STARTS}; print({VERDICT!r} + 'other weights')", ("other weights", True)),
+        (f"{STARTS}; import os; os.kill(os.getpid(), 9)", ("it crashed with status -9 (no message)", True)),
+        ("raise RuntimeError('busy')", ("it crashed with status 1 (RuntimeError: busy)", False)),
+        (f"{STARTS}; import time; time.sleep(600)", ("it hung for 5 seconds", True)),
+    ],
+)
+def test_a_mismatch_a_crash_and_a_hang_each_give_their_reason(monkeypatch, code, expected):
+    monkeypatch.setattr(gpu_verdicts, "SECONDS_FOR_A_TRIAL", 5 if "sleep" in code else 600)
+    assert run_trial([sys.executable, "-S", "-c", code]) == expected
+
+
+def test_a_verdict_is_kept_for_each_gpu_driver_and_torch_but_not_one_about_a_busy_gpu(
+    tmp_path, monkeypatch, nvidia_smi
+):
+    outcomes = [("busy", False), ("it hung", True), ("", True), ("", True), ("", True), ("it hung", True)]
+    monkeypatch.setattr(gpu_verdicts, "run_trial", lambda command: outcomes.pop(0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "A100")
+    nvidia_smi("A100, 580.1, 8.0")
+
+    def twice(**options):
+        return [doubt_about("cuda:0", tmp_path, **each).rpartition(": ")[2] for each in (options, {})]
+
+    assert twice() + twice() == ["busy", "it hung", "it hung", "it hung"]
+    nvidia_smi("A100, 590.1, 8.0")
+    assert twice() == ["", ""]
+    monkeypatch.setattr(torch, "__version__", "9.0")
+    assert twice() == ["", ""]
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "H100")
+    assert twice() + twice(again=True) == ["", "", "it hung", "it hung"]
+    assert not outcomes
