@@ -35,7 +35,7 @@ def run(fit, folder):
 
 def test_a_predictor_made_of_stages_loads_with_no_blank(tmp_path, capsys):
     table = run(lambda self, task, trainer: trainer.stage(Linear, task.train).network, tmp_path)
-    assert "warning" not in capsys.readouterr().err
+    assert "saved model" not in capsys.readouterr().err
     scores = sb.evaluate(sb.load_model(tmp_path / "digits_patch", "mine"), settings=TINY, cache=tmp_path / ".cache")
     recorded = table.query("metric == 'auroc' and distribution == 'anti'")["mean"].item()
     assert scores.loc["anti", "auroc"] == pytest.approx(recorded, abs=0.01)

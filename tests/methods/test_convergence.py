@@ -1,3 +1,5 @@
+from shortcut_bench.methods.shared.vae import PlainVae
+from shortcut_bench.nets.vae import Posterior
 import pytest
 import torch
 from toys import toy_task, toy_trainer
@@ -27,15 +29,6 @@ def test_training_doubles_until_two_doublings_do_not_help(tmp_path, monkeypatch,
     assert (stage.stage_key, bool(trainer.notes)) == (trainer.logs[kept].key, noted)
 
 
-def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_path, monkeypatch):
-    monkeypatch.setattr(convergence, "LENGTHS", [100, 200, 400])
-    task, accuracy = toy_task(), {}
-    for head_training in ("fixed", "converged"):
-        method = METHODS.get("naive_independent")(latent_dim=8, length=150, head_training=head_training)
-        trainer = toy_trainer(tmp_path, steps=1)
-        answers = trainer.predict(method.fit(task, trainer), task.validation.images).argmax(1)
-        accuracy[head_training] = torch.mean((answers == task.validation.labels).float())
-    assert accuracy["fixed"] < 0.75 and accuracy["converged"] > 0.9
 
 
 @pytest.mark.parametrize("suite", built_in_suites())
@@ -58,3 +51,17 @@ def test_converging_changes_the_ids_of_only_the_runs_that_train_a_head(sets, cha
         for way in ("vae.head_training=fixed", "vae.head_training=converged")
     )
     assert [name for name in fixed if fixed[name] != converged[name]] == changed
+
+
+def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_path, monkeypatch):
+    def faint_code(self, split):
+        return Posterior(0.1 * split.labels[:, None], torch.full((len(split), 1), -12.0))
+
+    monkeypatch.setattr(PlainVae, "posterior_of", faint_code)
+    monkeypatch.setattr(convergence, "LENGTHS", [200, 400, 800])
+    task, trainer, answers = toy_task(), toy_trainer(tmp_path, steps=50, learning_rate=0.001), {}
+    source = trainer.stage(PlainVae, task.train, length=0.02, latent_dim=1, beta=1)
+    for way in ("fixed", "converged"):
+        head = METHODS.get("naive_independent")(head_training=way).train_head(source, slice(0, 1), task, trainer)
+        answers[way] = head(torch.tensor([[0.0], [0.1]])).argmax(1).tolist()
+    assert answers == {"fixed": [0, 0], "converged": [0, 1]}
