@@ -53,7 +53,7 @@ def describe(info: DataInfo) -> RenderableType:
 
     channels, height, width = info.image_shape
     listed = f" of the {info.images_listed:,} listed" if info.images_listed > info.images_used else ""
-    shape = f"{height}×{width}, {'grey' if channels == 1 else 'colour'}"
+    shape = f"{height} x {width}, {'grey' if channels == 1 else 'colour'}"
     parts: list[RenderableType] = [
         _plain(f"{info.images_used:,}{listed} images; {shape}; fingerprint {info.fingerprint}"),
         table,
@@ -62,6 +62,7 @@ def describe(info: DataInfo) -> RenderableType:
         parts.append(_plain(f"{len(cells) - _MOST_ROWS:,} more groups are not shown."))
     parts += [_plain(f"no {split}: {reason}") for split, reason in info.unavailable.items()]
     parts += [_plain(f"note: {note}") for note in info.notes]
+    parts += [_plain(f"note: a method given {split} is {note}") for split, note in info.split_notes.items()]
     parts += [_plain(f"warning: {warning}", "yellow") for warning in info.warnings]
     return Group(*parts)
 

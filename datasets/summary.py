@@ -6,6 +6,7 @@ import numpy as np
 
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, TEST_PREFIX, TRAIN, DataInfo
 from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.split_files import Written
 from shortcut_bench.datasets.splits.image_list import ImageList
 from shortcut_bench.datasets.splits.split_plan import SplitPlan
@@ -36,6 +37,7 @@ def summarise(image_list: ImageList, plan: SplitPlan, written: Written, listed: 
         unavailable=plan.unavailable,
         private=image_list.source.private,
         notes=image_list.notes + plan.notes,
+        split_notes=plan.split_notes,
         warnings=image_list.warnings + _group_warnings(counts, image_list.class_names, plan.value_names),
     )
 
@@ -43,8 +45,7 @@ def summarise(image_list: ImageList, plan: SplitPlan, written: Written, listed: 
 def _group_warnings(counts: dict[str, np.ndarray], classes: list[str], values: list[str]) -> list[str]:
     def listing(table: np.ndarray, chosen: np.ndarray) -> str:
         cells = sorted(np.argwhere(chosen).tolist(), key=lambda cell: table[cell[0], cell[1]])
-        named = [f"{classes[label]} / {values[value]} ({table[label, value]})" for label, value in cells[:8]]
-        return ", ".join(named) + (f" and {len(cells) - 8:,} more" if len(cells) > 8 else "")
+        return some([f"{classes[label]} / {values[value]} ({table[label, value]})" for label, value in cells])
 
     train, halves = counts[TRAIN], np.minimum(counts[GROUP_FIT], counts[GROUP_SELECT])
     test = np.max([table for name, table in counts.items() if name.startswith(TEST_PREFIX)], axis=0)

@@ -100,6 +100,8 @@ class ChromaSwap(SupervisedVaeMethod):
             SupervisedVae, task.train, training=BALANCED, q=self.q, **self.stage_settings(self.z1_dim)
         )
         region, decode = self.locate(first, task.train, trainer)
+        if not region.any():
+            trainer.note("It found no region to swap, so this is plain class-balanced training.")
         second = trainer.stage(
             SwappedShortcuts,
             task.train,

@@ -12,7 +12,7 @@ from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.settings import Count, Positive
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups
+from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups, note_small_subsample
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
@@ -36,6 +36,7 @@ class DeepFeatureReweighting(Method):
         if len(held_out.labels.unique()) < task.n_classes:
             raise NotApplicable("a class has no validation images to refit the last layer on")
         note_empty_groups(held_out, trainer)
+        note_small_subsample(held_out, trainer)
         classifier = trainer.stage(CrossEntropy, task.train, training={"class_balanced": False}).classifier
         features = trainer.predict(classifier.features, held_out.images)
         generator = trainer.generator("subsamples")

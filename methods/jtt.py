@@ -32,4 +32,7 @@ class JustTrainTwice(Method):
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training={"class_balanced": False})
         wrong = trainer.predict(first.classifier, task.train.images).argmax(1) != task.train.labels
+        if wrong.all() or not wrong.any():
+            which = "held every image" if wrong.all() else "was empty"
+            trainer.note(f"The first model's error set {which}, so this is plain training and upweight has no effect.")
         return trainer.stage(CrossEntropy, task.train.sampled_by(torch.where(wrong, self.upweight, 1.0))).classifier

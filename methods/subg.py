@@ -9,7 +9,7 @@ from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups
+from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups, note_small_subsample
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
@@ -32,5 +32,6 @@ class SubsampleGroups(Method):
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         note_empty_groups(task.train, trainer)
+        note_small_subsample(task.train, trainer)
         kept = equal_subsample(task.train.groups, trainer.generator("subsample"))
         return trainer.stage(CrossEntropy, task.train.sampled_by(kept), length=self.length).classifier

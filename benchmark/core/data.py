@@ -63,8 +63,10 @@ class DataInfo(Struct, frozen=True, kw_only=True):
     """If true, no image may reach a record or a report."""
     notes: list[str] = []
     """Sentences for the table's notes."""
+    split_notes: dict[str, str] = {}
+    """For a split, what must be said of any method that trains on it."""
     warnings: list[str] = []
-    """Sentences for whoever prepares the data: tiny groups, identical images in two splits."""
+    """What casts doubt on every figure, such as identical images in two splits. Every output shows them."""
 
 
 @dataclass(frozen=True)

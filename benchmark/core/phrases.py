@@ -1,6 +1,6 @@
 """Numbers and lists in sentences."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def counted(number: int, noun: str) -> str:
@@ -12,3 +12,8 @@ def listed(names: Iterable[str]) -> str:
     if any("," in name for name in [*others, last]):
         return f"{'; '.join(others)}; and {last}" if others else last
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

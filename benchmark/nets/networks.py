@@ -12,6 +12,9 @@ from shortcut_bench.nets.own_encoders import build_own_encoder
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.vae import Decoder, Vae
 
+TOO_LARGE = (RuntimeError, MemoryError, OverflowError, TypeError)
+"""What torch raises for a layer that fits no memory, or no 64-bit integer."""
+
 
 @dataclass(frozen=True)
 class Networks:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import groupby
 
 from shortcut_bench.core.hashing import digest
 
@@ -36,6 +37,7 @@ _LATEX = {
     "đ": r"{\rlap{\kern.25em\raise.3ex\hbox{-}}d}",
     "Đ": r"{\rlap{\raise.3ex\hbox{-}}D}",
 }
+_RAISED = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327\u0328\u0331",
@@ -53,6 +55,13 @@ def plain(text: str) -> str:
 
 def latex(text: str) -> str:
     """Plain ASCII that needs no package. A character that pdflatex cannot draw becomes its code point."""
+    # Taken apart like any other character, the power in 10³ would become a digit of 103.
+    runs = groupby(text, lambda character: _RAISED.get(unicodedata.decomposition(character).partition(" ")[0]))
+    set_runs = [(command, _on_the_line("".join(run))) for command, run in runs]
+    return "".join(f"{command}{{{run}}}" if command else run for command, run in set_runs)
+
+
+def _on_the_line(text: str) -> str:
     pieces: list[str] = []
     for character in re.sub(r"-(?=-)", "-\0", unicodedata.normalize("NFKD", plain(text))):
         if character in _ACCENTS:

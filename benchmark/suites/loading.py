@@ -99,9 +99,26 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, .
     return merged
 
 
-def _layers(path: Path, preset: str, children: tuple[Path, ...] = ()) -> list[tuple[Path, Table]]:
-    if path.resolve() in children:
-        raise InputError(f"{path} extends itself, directly or through other files.\nRemove one `extends` line.")
+def _layers(path: Path, preset: str) -> list[tuple[Path, Table]]:
+    """From the defaults up to the file itself."""
+    layers: list[tuple[Path, Table]] = []
+    seen: set[Path] = set()
+    while True:
+        if path.resolve() in seen:
+            raise InputError(f"{path} extends itself, directly or through other files.\nRemove one `extends` line.")
+        seen.add(path.resolve())
+        parent, own = _read_layers(path, preset)
+        if parent and not is_file_name(parent) and path.parent != DEFAULTS.parent:
+            # A user's variation is a new experiment, which the built-in suite's title and figures do not describe.
+            own.insert(0, {"title": "", "quoted": []})
+        layers[:0] = [(path, layer) for layer in own]
+        if path == DEFAULTS:
+            return layers
+        path = suite_path(parent, path.parent) if parent else DEFAULTS
+
+
+def _read_layers(path: Path, preset: str) -> tuple[str | None, list[Table]]:
+    """What the file extends, then its own table and its preset's."""
     table = read_toml(path)
     parent, presets = table.pop("extends", None), table.pop("presets", {})
     if not isinstance(parent, str | None):
@@ -113,14 +130,7 @@ def _layers(path: Path, preset: str, children: tuple[Path, ...] = ()) -> list[tu
     own = [table, presets.get(preset, {})]
     for layer in own:
         _check_top_level(layer, path)
-    if path == DEFAULTS:
-        below = []
-    else:
-        below = _layers(suite_path(parent, path.parent) if parent else DEFAULTS, preset, (*children, path.resolve()))
-    if parent and not is_file_name(parent) and path.parent != DEFAULTS.parent:
-        # A user's variation is a new experiment, which the built-in suite's title and figures do not describe.
-        below.append((path, {"title": "", "quoted": []}))
-    return [*below, *((path, layer) for layer in own)]
+    return parent, own
 
 
 def _check_top_level(layer: Table, path: Path) -> None:

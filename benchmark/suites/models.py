@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from shortcut_bench.core.settings import parse
 from shortcut_bench.nets.encoders import BACKBONES, ENCODERS, conv_widths
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.weights import find_weights
+
+MOST_WEIGHTS = 2_000_000_000
 
 
 def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings:
@@ -30,10 +33,24 @@ def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings
             f"the encoder {model.encoder!r} needs at least {smallest} pixels, and data.size is {image_size}.\n"
             'Raise data.size, or use model.encoder = "conv" with fewer model.channels.'
         )
+    if is_ours:
+        _check_size(model, image_size if isinstance(image_size, int) else smallest)
     model = replace(model, contents=model_contents(model, download=True))
     if is_ours and model.weights:
         ENCODERS.get(model.encoder)((3, smallest, smallest), model)  # stops here if the weights do not fit
     return model
+
+
+def _check_size(model: ModelSettings, image_size: int) -> None:
+    """By arithmetic, since building such a network to see would take the login node's memory."""
+    widths = () if model.encoder in BACKBONES else conv_widths(model)
+    features = widths[-1] * (image_size >> len(widths)) ** 2 if widths else 512
+    weights = features * model.head_width + sum(16 * inputs * outputs for inputs, outputs in pairwise(widths))
+    if weights > MOST_WEIGHTS:
+        raise InputError(
+            f"this classifier would have {weights:,} weights, and the limit is {MOST_WEIGHTS:,}.\n"
+            "Lower model.head_width or model.channels."
+        )
 
 
 def model_contents(model: ModelSettings, *, download: bool) -> str:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import msgspec
 
+from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, check_count
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.datasets import preparation
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.plugins.loading import load_plugins, methods_from
-from shortcut_bench.records.plan import Plan, Variant
+from shortcut_bench.records.plan import Plan, Row, Variant
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge
 from shortcut_bench.suites.models import resolve_model
@@ -56,6 +58,9 @@ def make_plan(request: Request) -> Plan:
     pinned = reduce(merge, map(parse_override, request.overrides), {"rows": suite.rows})
     rows = [recipe.build(model, seeds, request.trials, pinned) for recipe in recipes]
     variants = variants_of(suite, data_folder, request.data_root)
+    unequal = _unequal_search(rows, request.trials) if request.trials else []
+    for sentence in unequal:
+        warn(sentence)
 
     settings = {key: value for key, value in asdict(suite).items() if key in ("training", "vae", "methods", "rows")}
     data_settings = [[preparation.path_free(variant.data), variant.shortcut] for variant in variants]
@@ -77,7 +82,7 @@ def make_plan(request: Request) -> Plan:
         rows=rows,
         metric=suite.metric,
         also_show=list(suite.also_show),
-        notes=suite.notes,
+        notes=[*suite.notes, *unequal],
         quoted=suite.quoted,
         overrides=list(map(_without_folders, overrides)),
         plugins=plugins,
@@ -102,6 +107,16 @@ def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Varian
         varied = {f"shortcut.{name}": value for name, value in point.items()}
         variants.append(Variant(varied=varied, data=data, shortcut=shortcut, data_key=key))
     return variants
+
+
+def _unequal_search(rows: list[Row], trials: int) -> list[str]:
+    """Equal draws are one candidate, so a small search space gives a method less than the others' budget."""
+    fewer = [
+        f"{row.label} {len(row.candidates)}"
+        for row in rows
+        if len(row.candidates) < trials and (row.method not in METHODS.built_in or METHODS.get(row.method).search_space)
+    ]
+    return [f"The {trials} trials gave some rows fewer distinct candidates: {'; '.join(fewer)}."] if fewer else []
 
 
 def _shortcut_grid(suite: Suite) -> grids.Grid:

@@ -10,7 +10,7 @@ from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.search import Range
 from shortcut_bench.core.settings import as_table, field_types, parse
-from shortcut_bench.methods.shared.method import METHODS, NAME_PATTERN, Method
+from shortcut_bench.methods.shared.method import METHODS, NAME_PATTERN, Method, search_space_of
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.plugins.loading import method_version
 from shortcut_bench.records.plan import Candidate, Row
@@ -69,7 +69,7 @@ class RowRecipe:
         fixed |= {name for name in pinned.get("vae", {}) if name in self.method.vae_fields}
         for table in (pinned.get("methods", {}).get(self.method.name, {}), pinned.get("rows", {}).get(self.name, {})):
             fixed |= {*table, *(_TRAINING + name for name in table.get("training", {}))}
-        return {name: each for name, each in self.method.search_space.items() if name not in fixed}
+        return {name: each for name, each in search_space_of(self.method).items() if name not in fixed}
 
     def _candidates(
         self, points: Iterator[dict[str, Any]], model: ModelSettings, version: str, seeds: Sequence[int]

@@ -1,10 +1,12 @@
 """Guessing how much work a run is, and which runs share a stage. It only guides how jobs are packed."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.methods.shared.rehearsal import TYPICAL_EXAMPLES, AskedStage, stages_of
+from shortcut_bench.nets.networks import TOO_LARGE
 from shortcut_bench.training.settings import TrainingSettings
 
 
@@ -30,6 +32,8 @@ class WorkEstimator:
             shares = "" if stage is None else digest([stage, training.identity() | {"class_balanced": False}])
             return Work(shares, stage_cost * steps, method.cost() * steps)
         if self._after_the_first_stage is None:
-            self._after_the_first_stage = sum(stage.cost for stage in stages_of(method, training)[1:]) / steps
+            self._after_the_first_stage = 0.0
+            with suppress(*TOO_LARGE):  # The run will say so.
+                self._after_the_first_stage = sum(stage.cost for stage in stages_of(method, training)[1:]) / steps
         first = stages_of(method, training, only_the_first=True) or [AskedStage("", 0.0)]
         return Work(*first[0], self._after_the_first_stage * steps)

@@ -6,8 +6,10 @@ from statistics import fmean
 
 from rich.filesize import decimal
 
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.core.settings import parse
+from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.datasets.preparation import decoded_bytes, estimate_bytes
 from shortcut_bench.execution.recording import known_fingerprint
 from shortcut_bench.launchers.launch import Launch
@@ -17,7 +19,7 @@ from shortcut_bench.launchers.slurm.code_copy import CodeCopy
 from shortcut_bench.launchers.slurm.commands import SlurmUnreachable, largest_array
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.rehearsal import untrained_predictor
-from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.networks import TOO_LARGE, Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.records.plan import PlannedRun, describe_run
 from shortcut_bench.records.store import MODEL, PICTURES, PREDICTIONS, RECORD
@@ -110,9 +112,15 @@ def _model_bytes(run: PlannedRun) -> int:
     """Before a row has a finished run, its weights are all that is known. A user's method counts as a classifier."""
     config, size = run.candidate.config, run.variant.data["size"]
     nets = Networks(parse(ModelSettings, config["model"], "model"), (3, size, size), 2)
-    if run.row.method in METHODS.built_in:
-        method = parse(METHODS.get(run.row.method), config["method"], "methods")
-        model = untrained_predictor(method, nets, TrainingSettings(), n_shortcuts=2)
-    else:
-        model = nets.classifier()
+    try:
+        if run.row.method in METHODS.built_in:
+            method = parse(METHODS.get(run.row.method), config["method"], "methods")
+            model = untrained_predictor(method, nets, TrainingSettings(), n_shortcuts=2)
+        else:
+            model = nets.classifier()
+    except TOO_LARGE as error:
+        raise InputError(
+            f"the networks of {run.row.name} cannot be built here ({describe_mistake(error).splitlines()[0][:200]}).\n"
+            "If they are too large, lower model.head_width, model.channels or vae.latent_dim."
+        ) from None
     return sum(tensor.nbytes for tensor in model.state_dict().values())

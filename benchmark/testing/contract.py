@@ -15,7 +15,7 @@ from shortcut_bench.core.settings import as_table, parse, parse_field
 from shortcut_bench.execution.fitting import fit_method
 from shortcut_bench.execution.model_files import model_notes, why_not_reloadable
 from shortcut_bench.execution.tasks import Tasks
-from shortcut_bench.methods.shared.method import METHODS, Method
+from shortcut_bench.methods.shared.method import METHODS, Method, search_space_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.nets.settings import ModelSettings
@@ -146,13 +146,13 @@ class _Trial:
 
 
 def _check_search_space(kind: type[Method]) -> None:
-    for name, values in kind.search_space.items():
-        owner = TrainingSettings if name.startswith("training.") else kind
-        for quantile in (0.0, 0.999):
-            try:
+    try:
+        for name, values in search_space_of(kind).items():
+            owner = TrainingSettings if name.startswith("training.") else kind
+            for quantile in (0.0, 0.999):
                 parse_field(owner, name.removeprefix("training."), values.at(quantile), "search_space")
-            except InputError as error:
-                raise AssertionError(str(error)) from None
+    except InputError as error:
+        raise AssertionError(str(error)) from None
 
 
 def _require(holds: Any, failure: str) -> None:

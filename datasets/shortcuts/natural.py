@@ -4,20 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shortcut_bench.core.data import TRAIN, VALIDATION
+from shortcut_bench.core.data import TEST_PREFIX, TRAIN, VALIDATION
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import Natural, Probability
 from shortcut_bench.datasets.shortcut import agreement_rates, register_shortcut
-from shortcut_bench.datasets.splits.image_list import TRAINING, VALIDATING, ImageList
+from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.natural_groups import (
     NaturalGroups,
     add_group_halves,
+    add_plain_test,
     add_shortcut_free,
     add_tests,
     as_they_are,
     at_rates,
 )
-from shortcut_bench.datasets.splits.split_plan import SplitPlan, capped
+from shortcut_bench.datasets.splits.split_plan import DISTRIBUTIONS, SplitPlan, capped
 
 
 @register_shortcut("natural")
@@ -45,6 +46,10 @@ class NaturalShortcut(NaturalGroups):
         add_shortcut_free(images, plan)
         add_group_halves(images, plan)
         add_tests(images, plan, rates, agreement_rates(pairs, groups, self.probability, "anti"))
+        # The worst group is taken over all the tests together, so between them they must show every group.
+        shown = [images.counts(each.rows) for name, each in plan.splits.items() if name.startswith(TEST_PREFIX)]
+        if len(shown) < len(DISTRIBUTIONS) and (images.counts(images.rows(TESTING)) * (sum(shown) == 0)).any():
+            add_plain_test(images, plan)
         return plan
 
     def _pairs(self, images: ImageList) -> tuple[int, ...]:

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortcut_bench.core.data import SHORTCUT_FREE_TRAIN, TEST_PREFIX, TRAIN, VALIDATION
+from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.shortcut import register_shortcut
-from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
+from shortcut_bench.datasets.splits.image_list import TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.natural_groups import (
     NaturalGroups,
     add_group_halves,
+    add_plain_test,
     add_shortcut_free,
     add_tests,
     as_they_are,
     at_rates,
 )
-from shortcut_bench.datasets.splits.split_plan import DISTRIBUTIONS, SplitPlan, balanced, capped, class_weights
+from shortcut_bench.datasets.splits.split_plan import DISTRIBUTIONS, SplitPlan, balanced, capped
 
 RARE = 0.75
 """A pairing is rare if the group's share of that class is under this much of its mean share of a class."""
@@ -37,7 +39,7 @@ class NoShortcut(NaturalGroups):
             add_shortcut_free(images, plan)
             # A group that training lacks altogether is rare with every class.
             rare = (rates < RARE * rates.mean(axis=0)) | ~rates.any(axis=0)
-            add_tests(images, plan, rates, rare)
+            add_tests(images, plan, rates, _for_every_class(rare, rates, images, plan))
             if not rare.any():
                 plan.unavailable[TEST_PREFIX + "anti"] = "No pairing of class and group was rare in training."
         else:
@@ -48,9 +50,22 @@ class NoShortcut(NaturalGroups):
                 f"{reason} There is one test distribution, and a group is a class. "
                 "Name a group column or add a [shortcut] to measure more."
             )
-        test = capped(images, images.rows(TESTING), TESTING, plan)
-        plan.splits[TEST_PREFIX + "test"] = as_they_are(images, test, class_weights(images, test))
+        add_plain_test(images, plan)
         return plan
+
+
+def _for_every_class(rare: np.ndarray, rates: np.ndarray, images: ImageList, plan: SplitPlan) -> np.ndarray:
+    """A class with no rare pairing takes the groups that go with it least, or `anti` would lack that class."""
+    lacking = ~rare.any(axis=1)
+    if lacking.all() or not lacking.any():
+        return rare
+    # No group is absent from training here, since such a group is rare with every class.
+    lift = (rates / rates.mean(axis=0)).round(12)
+    names = [repr(images.class_names[label]) for label in np.flatnonzero(lacking)]
+    plan.notes.append(
+        f"No group was rare with {some(names)} in training, so anti has the group that goes with it least."
+    )
+    return np.where(lacking[:, None], lift == lift.min(axis=1, keepdims=True), rare)
 
 
 def _like_training(images: ImageList, rates: np.ndarray, plan: SplitPlan) -> np.ndarray:

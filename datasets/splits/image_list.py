@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.source import LabelledImages, Source, check_loaded
 from shortcut_bench.datasets.splits.sampling import deal, divide, random_for
 
@@ -69,9 +70,12 @@ def make_image_list(source: Source, found: LabelledImages, contents: np.ndarray 
     contents = np.arange(count) if contents is None else numbered(contents)
     notes, warnings = list(found.notes), list(found.warnings)
 
-    if shared := _in_two_splits(patient_ids, splits).sum():
+    if len(shared := np.flatnonzero(_in_two_splits(patient_ids, splits))):
+        first = shared[0]
+        where = " and ".join(SPLIT_WORDS[split] for split in np.unique(splits[patient_ids == patient_ids[first]]))
+        name = next(column[first] for column in (found.patients, found.originals) if column is not None)
         raise InputError(
-            f"{shared:,} images share a patient with an image in another split.\n"
+            f"{len(shared):,} images share a patient with an image in another split: {str(name)!r} is in {where}.\n"
             "Put each patient in one split, or give no splits and have them made."
         )
     units = _joined(patient_ids, contents)
@@ -161,7 +165,7 @@ def _with_noise(
 def _check_splits(images: ImageList) -> None:
     for split, word in enumerate(SPLIT_WORDS):
         counts = images.counts(images.rows(split)).sum(axis=1)
-        absent = ", ".join(repr(images.class_names[label]) for label in np.flatnonzero(counts == 0)[:10])
+        absent = some([repr(images.class_names[label]) for label in np.flatnonzero(counts == 0)])
         if absent and (split == TRAINING or not counts.any()):
             raise InputError(
                 f"the {word} split has no image of {absent}.\n"

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, SHORTCUT_FREE_TRAIN, TEST_PREFIX, TRAIN
+from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.shortcut import ShortcutKind
 from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.sampling import apportion, cap_largest, take
-from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan
+from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan, capped, class_weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class NaturalGroups(ShortcutKind, ABC):
     """The base of the kinds that draw nothing."""
+
+    version = 2
 
     @abstractmethod
     def plan_splits(self, images: ImageList) -> SplitPlan: ...
@@ -51,6 +54,15 @@ def add_shortcut_free(images: ImageList, plan: SplitPlan) -> None:
     counts = np.array([apportion(size, shared) for size in images.counts(plan.splits[TRAIN].rows).sum(axis=1)])
     chosen = rows[take(images.cells(rows), counts.ravel(), images.random("shortcut-free"))]
     plan.splits[SHORTCUT_FREE_TRAIN] = as_they_are(images, images.random("order", "free").permutation(chosen))
+    distinct = images.counts(np.unique(chosen)).sum(axis=1)
+    if not shared.all() or distinct.sum() < len(chosen):
+        groups = [repr(images.group_names[group]) for group in np.flatnonzero(shared)]
+        fewest_first = np.argsort(distinct, kind="stable")
+        classes = [f"{distinct[label]:,} of {images.class_names[label]!r}" for label in fewest_first]
+        plan.split_notes[SHORTCUT_FREE_TRAIN] = (
+            f"trained on the groups that every class has ({some(groups)}), repeating scarce images. "
+            f"Distinct images: {some(classes)}."
+        )
 
 
 def add_group_halves(images: ImageList, plan: SplitPlan) -> None:
@@ -62,7 +74,7 @@ def add_group_halves(images: ImageList, plan: SplitPlan) -> None:
 def add_tests(images: ImageList, plan: SplitPlan, train: np.ndarray, anti: np.ndarray) -> None:
     """Weigh the test images to rates[class, group]. Every distribution keeps the training set's mix of classes."""
     rows = _with_small_groups_whole(images, TESTING, plan)
-    have = images.counts(rows)
+    have, tested = images.counts(rows), images.counts(images.rows(TESTING)).any(axis=1)
     prior = images.counts(plan.splits[TRAIN].rows).sum(axis=1, keepdims=True)
     shared = have[have.any(axis=1)].all(axis=0)
     if shared.any() and not shared.all():
@@ -76,6 +88,10 @@ def add_tests(images: ImageList, plan: SplitPlan, train: np.ndarray, anti: np.nd
         if not rates.any():
             plan.unavailable[TEST_PREFIX + name] = otherwise
             continue
+        # Without one class, a constant answer could score 100.
+        if lacking := [repr(images.class_names[label]) for label in np.flatnonzero(tested & ~rates.any(axis=1))]:
+            plan.unavailable[TEST_PREFIX + name] = f"Its groups have no test image of {some(lacking)}."
+            continue
         if name != "neutral" and (missing := np.count_nonzero(wanted) - np.count_nonzero(rates)):
             plan.notes.append(f"The {name} distribution lacks {missing} of its groups, which have no test image.")
         mix = prior * rates / np.maximum(rates.sum(axis=1, keepdims=True), 1e-300)
@@ -86,6 +102,12 @@ def add_tests(images: ImageList, plan: SplitPlan, train: np.ndarray, anti: np.nd
     plan.notes.append(
         "The train, neutral and anti distributions reweight the test images, and keep training's mix of classes."
     )
+
+
+def add_plain_test(images: ImageList, plan: SplitPlan) -> None:
+    """The test images as they are."""
+    rows = capped(images, images.rows(TESTING), TESTING, plan)
+    plan.splits[TEST_PREFIX + "test"] = as_they_are(images, rows, class_weights(images, rows))
 
 
 def _with_small_groups_whole(images: ImageList, split: int, plan: SplitPlan) -> np.ndarray:

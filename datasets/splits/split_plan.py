@@ -25,6 +25,7 @@ class SplitPlan:
     splits: dict[str, Selection] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    split_notes: dict[str, str] = field(default_factory=dict)
 
 
 def balanced(images: ImageList, rows: np.ndarray) -> np.ndarray:

@@ -3,14 +3,23 @@
 import torch
 from torch import Tensor
 
+from shortcut_bench.core.phrases import counted
 from shortcut_bench.core.task import Split
 from shortcut_bench.training.trainer import Trainer
+
+FEW_EXAMPLES = 10
 
 
 def note_empty_groups(split: Split, trainer: Trainer) -> None:
     empty = split.n_groups - len(split.groups.unique())
     if empty:
         trainer.note(f"No examples of {empty} of the {split.n_groups} groups: the other groups are balanced.")
+
+
+def note_small_subsample(split: Split, trainer: Trainer) -> None:
+    smallest = int(split.groups.unique(return_counts=True)[1].min())
+    if smallest < FEW_EXAMPLES:
+        trainer.note(f"Fitted on only {counted(smallest, 'image')} of each group, as many as the smallest has.")
 
 
 def equal_subsample(groups: Tensor, generator: torch.Generator) -> Tensor:

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.registry import Registry
-from shortcut_bench.core.search import LEARNING_RATES, Range
-from shortcut_bench.core.settings import identity
+from shortcut_bench.core.search import LEARNING_RATES, Choice, Range
+from shortcut_bench.core.settings import identity, is_grid
 from shortcut_bench.core.table_6 import TABLE_6
+from shortcut_bench.training.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from torch import nn
 
     from shortcut_bench.core.task import Task
     from shortcut_bench.nets.networks import Networks
-    from shortcut_bench.training.settings import TrainingSettings
     from shortcut_bench.training.trainer import Trainer
 
 
@@ -71,7 +71,7 @@ class Method(ABC):
         """A JSON value that is equal for runs that share a costly stage, and that stage's cost."""
         return None
 
-    def run_identity(self, training: "TrainingSettings") -> dict[str, Any]:
+    def run_identity(self, training: TrainingSettings) -> dict[str, Any]:
         """The settings that enter a run's id."""
         return identity(self)
 
@@ -83,6 +83,26 @@ METHODS: Registry[type[Method]] = Registry(
     "method", {name: f"shortcut_bench.methods.{name}" for name in (*TABLE_6, *_OTHERS)}
 )
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_-]*"
+
+
+def search_space_of(method: type[Method]) -> dict[str, Range]:
+    """`Choice([a, b])` means `Choice(a, b)`, unless the list is itself a value of that setting."""
+    space = dict(method.search_space)
+    for name, values in space.items():
+        if not hasattr(values, "at") or (isinstance(values, Choice) and not values.options):
+            raise InputError(
+                f"the search_space of {method.name} gives no range for {name!r}.\n"
+                "Give Choice(a, b), Uniform(low, high) or LogUniform(low, high)."
+            )
+        if (
+            isinstance(values, Choice)
+            and len(values.options) == 1
+            and isinstance(values.options[0], list | tuple | range)
+        ):
+            owner, options = TrainingSettings if name.startswith("training.") else method, list(values.options[0])
+            if options and is_grid(owner, name.removeprefix("training."), options):
+                space[name] = Choice(*options)
+    return space
 
 
 def register(name: str, *, label: str | None = None) -> Callable[[M], M]:

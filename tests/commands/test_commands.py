@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from small_sweeps import obedient
+from small_sweeps import ended, obedient
 
 from shortcut_bench.sweep.launching import plan_launch
 from shortcut_bench.sweep.options import RunOptions
@@ -127,3 +127,18 @@ def test_each_value_of_a_shortcut_grid_gets_its_own_runs(sweep, capsys):
     assert len({path.parent for path in sweep.store.folder.glob("runs/*/*.json")}) == 2
     sweep.run(command="status")
     assert "2 runs: 2 done" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "size", ["model.head_width=1000000000", f"model.head_width={10**30}", f"vae.latent_dim={10**15}"]
+)
+def test_a_dry_run_refuses_networks_that_fit_no_memory(sweep, capsys, size):
+    assert sweep.run("--dry-run", "--methods", "chroma_z2", "--set", size) == 2
+    assert "model.head_width" in capsys.readouterr().err
+
+
+def test_prepare_works_in_an_ascii_locale(sweep):
+    sweep.suite.write_text(sweep.suite.read_text().replace('"tiny"', '"tiny"\ntitle = "Ziffern für alle"'), "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    status, output = ended(sweep.start(command="prepare", **ascii_only))
+    assert status == 0 and "fingerprint" in output

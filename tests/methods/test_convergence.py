@@ -1,5 +1,3 @@
-from shortcut_bench.methods.shared.vae import PlainVae
-from shortcut_bench.nets.vae import Posterior
 import pytest
 import torch
 from toys import toy_task, toy_trainer
@@ -7,6 +5,8 @@ from toys import toy_task, toy_trainer
 from shortcut_bench import CrossEntropy
 from shortcut_bench.methods.shared import convergence
 from shortcut_bench.methods.shared.method import METHODS
+from shortcut_bench.methods.shared.vae import PlainVae
+from shortcut_bench.nets.vae import Posterior
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.names import built_in_suites
 from shortcut_bench.suites.planning import Request, make_plan
@@ -27,8 +27,6 @@ def test_training_doubles_until_two_doublings_do_not_help(tmp_path, monkeypatch,
     stage = convergence.train_until_converged(trainer, CrossEntropy, toy_task().train, lambda stage: next(scripted))
     assert [log.steps for log in trainer.logs] == [1, 2, 4, 8, 16][:tried]
     assert (stage.stage_key, bool(trainer.notes)) == (trainer.logs[kept].key, noted)
-
-
 
 
 @pytest.mark.parametrize("suite", built_in_suites())
@@ -55,7 +53,7 @@ def test_converging_changes_the_ids_of_only_the_runs_that_train_a_head(sets, cha
 
 def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_path, monkeypatch):
     def faint_code(self, split):
-        return Posterior(0.1 * split.labels[:, None], torch.full((len(split), 1), -12.0))
+        return Posterior(0.3 * split.labels[:, None], torch.full((len(split), 1), -12.0))
 
     monkeypatch.setattr(PlainVae, "posterior_of", faint_code)
     monkeypatch.setattr(convergence, "LENGTHS", [200, 400, 800])
@@ -63,5 +61,5 @@ def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_p
     source = trainer.stage(PlainVae, task.train, length=0.02, latent_dim=1, beta=1)
     for way in ("fixed", "converged"):
         head = METHODS.get("naive_independent")(head_training=way).train_head(source, slice(0, 1), task, trainer)
-        answers[way] = head(torch.tensor([[0.0], [0.1]])).argmax(1).tolist()
+        answers[way] = head(torch.tensor([[0.0], [0.3]])).argmax(1).tolist()
     assert answers == {"fixed": [0, 0], "converged": [0, 1]}

@@ -141,3 +141,10 @@ def test_class_balanced_brings_the_prior_of_blank_images_to_a_half(tmp_path, nam
     if name == "class_conditional":
         scores = method.fit(Tasks(data, "cpu").for_needs(()), trainer).log_prior[None]
     assert scores.softmax(1)[0, 1] == pytest.approx(0.5, abs=0.12)  # unbalanced, it would be 1/8
+
+
+def test_jtt_says_when_its_first_model_makes_no_mistake(tmp_path):
+    for epochs, notes in ((0.2, 0), (30, 1)):
+        trainer = toy_trainer(tmp_path)
+        METHODS.get("jtt")(identify_epochs=epochs).fit(toy_task(), trainer)
+        assert ["error set was empty" in note for note in trainer.notes] == [True] * notes

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shortcut_bench import InputError
+from shortcut_bench import Choice, InputError, Method, register
 from shortcut_bench.core.settings import added_later, identity
 from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.datasets.preparation import resolve
@@ -185,3 +185,30 @@ def test_a_bare_word_stays_text(word):
 def test_a_plan_says_which_methods_always_balance_the_classes():
     rows = make_plan(Request(methods=["all"])).rows
     assert {row.name for row in rows if row.always_balanced} == {"afr", "xrm", "chroma_swap"}
+
+
+@pytest.mark.parametrize("values", [Choice(1, 2), Choice([1, 2]), Choice(range(1, 3))])
+def test_a_choice_takes_a_list_too_and_trials_that_repeat_themselves_are_reported(own_registries, capsys, values):
+    @register("few")
+    class Few(Method):
+        depth: int = 1
+        pair: tuple[int, ...] = ()
+        search_space = {"depth": values, "pair": Choice([3, 4])}  # noqa: RUF012
+
+        def fit(self, task, trainer):
+            raise NotImplementedError
+
+    plan = make_plan(Request(methods=["few", "naive_class", "majority"], trials=6))
+    assert sorted((each.varied["depth"], each.varied["pair"]) for each in plan.rows[0].candidates) == [
+        (1, [3, 4]),
+        (2, [3, 4]),
+    ]
+    assert plan.notes[-1] == "The 6 trials gave some rows fewer distinct candidates: few 2."
+    assert plan.notes[-1] in capsys.readouterr().err
+
+
+def test_a_suite_may_extend_through_any_number_of_files(tmp_path):
+    (tmp_path / "0.toml").write_text('extends = "digits_patch"\nseeds = 2')
+    for level in range(1, 1201):
+        (tmp_path / f"{level}.toml").write_text(f'extends = "{level - 1}.toml"')
+    assert make_plan(Request(str(tmp_path / "1200.toml"), methods=["majority"])).seeds == [0, 1]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from shortcut_bench.reporting.escaping import slug
+from shortcut_bench.reporting.escaping import latex, slug
 from shortcut_bench.reporting.formats.latex import cell_text
 from shortcut_bench.reporting.results.findings import Findings
+from shortcut_bench.reporting.tables.captions import warnings
 from shortcut_bench.reporting.tables.score_tables import shown_rows
 from shortcut_bench.reporting.tables.table import Style, number_cell
 
@@ -28,7 +29,12 @@ def to_macros(sweeps: Mapping[str, list[Findings]], style: Style) -> str:
         for number, found in enumerate(findings, 1)
         for key, text in _values(found, style)
     ]
-    return _PREAMBLE + "".join(definitions)
+    comments = [
+        f"% {latex(name)}: {latex(warning)}\n"
+        for name, findings in sweeps.items()
+        for warning in dict.fromkeys(warning for found in findings for warning in warnings(found))
+    ]
+    return _PREAMBLE + "".join([*comments, *definitions])
 
 
 def _values(found: Findings, style: Style) -> Iterator[tuple[str, str]]:

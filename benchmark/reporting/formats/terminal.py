@@ -10,7 +10,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from shortcut_bench.reporting.escaping import plain
-from shortcut_bench.reporting.tables.captions import BOLD_NOTE
+from shortcut_bench.reporting.tables.captions import BOLD_NOTE, WARNING
 from shortcut_bench.reporting.tables.table import Cell, Line, Table, spread_widths
 
 _PROSE_WIDTH = 110
@@ -35,7 +35,7 @@ def show(table: Table, lead: Sequence[str] = ()) -> None:
     if lead and notes:
         console.print()
     for note in notes:
-        console.print(_text(note, "dim"), width=width)
+        console.print(_text(note, "yellow" if note.startswith(WARNING) else "dim"), width=width)
     console.print()
 
 

@@ -18,7 +18,7 @@ from shortcut_bench.reporting.tables.verdict import against_baseline
 COLUMNS = (
     *("suite", "method", "distribution", "metric", "mean", "std", "ci_low", "ci_high", "n"),
     *("label", "status", "collapsed", "bold", "given", "class_balanced", "rule", "candidates", "setting", "chosen"),
-    *("interval_covers", "variant", "preset", "sweep"),
+    *("interval_covers", "variant", "preset", "sweep", "warnings"),
 )
 COMPARISON_COLUMNS = (
     *("suite", "variant", "distribution", "metric", "family", "method", "other"),
@@ -88,6 +88,7 @@ def _row(found: Findings, result: RowResult, trial: Trial | None, key: Key, stat
         "variant": setting_text(found.variant.varied),
         "preset": found.plan.preset,
         "sweep": found.plan.sweep_id,
+        "warnings": " ".join(found.info.warnings) if found.info else "",
     }
 
 

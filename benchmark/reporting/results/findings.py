@@ -5,8 +5,11 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import combinations
 
+import numpy as np
+
 from shortcut_bench.core.data import GROUP_SELECT, TEST_PREFIX, VALIDATION, DataInfo
 from shortcut_bench.core.needs import INFERRED_GROUPS, SELECTION_RULES, Need
+from shortcut_bench.core.phrases import some
 from shortcut_bench.records.plan import Plan, Row, Variant
 from shortcut_bench.records.record import Predictions, Record
 from shortcut_bench.reporting.results.archive import Archive
@@ -86,6 +89,8 @@ class Findings:
         self.rule = rule or self.plan.rule
         self.info: DataInfo | None = archive.data_info(variant.data_key)
         self.distributions = list(self.info.distributions if self.info else USUAL_DISTRIBUTIONS)
+        self.lopsided = _lacking_a_class(self.info) if self.info else {}
+        """The distributions that get no figures, with the reason. The first release could prepare such ones."""
         self._samples: dict[str, Sample] = {}
         self._scores: dict[tuple[str, ...], Scores] = {}
         self._tests: dict[tuple[Key, tuple[str, ...]], list[Comparison]] = {}
@@ -98,7 +103,8 @@ class Findings:
     @property
     def shifted(self) -> str:
         """The distribution that is furthest from training."""
-        return "anti" if "anti" in self.distributions else self.distributions[-1]
+        sound = [name for name in self.distributions if name not in self.lopsided] or self.distributions
+        return "anti" if "anti" in sound else sound[-1]
 
     @property
     def headline(self) -> Key:
@@ -185,7 +191,7 @@ class Findings:
             scores.groups = by_group(self._sample(ALL, splits[ALL][0]), splits[ALL])
             scores.collapsed = sum(map(metrics.is_collapsed, splits[ALL]))
         for name, seeds in splits.items():
-            for metric in metrics.METRICS:
+            for metric in () if name in self.lopsided else metrics.METRICS:
                 if measured := measure(metric, self._sample(name, seeds[0]), seeds):
                     scores.cells[name, metric], scores.evidence[name, metric] = measured
         return scores
@@ -201,6 +207,13 @@ class Findings:
 
 def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str = "test") -> list[Findings]:
     return [Findings(archive, sweep, variant, rule, split) for variant in sweep.plan.variants]
+
+
+def _lacking_a_class(info: DataInfo) -> dict[str, str]:
+    tests = {name: np.any(info.counts[TEST_PREFIX + name], axis=1) for name in info.distributions}
+    tested = np.any(list(tests.values()), axis=0)
+    lacking = {name: [repr(info.class_names[c]) for c in np.flatnonzero(tested & ~has)] for name, has in tests.items()}
+    return {name: f"It has no image of {some(classes)}." for name, classes in lacking.items() if classes}
 
 
 def _weighed(seen: Predictions) -> Predictions:

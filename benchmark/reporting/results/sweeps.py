@@ -80,8 +80,8 @@ def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
 
 
 def _settings(row: Row) -> object:
-    """Not the whole config, which gains fields from release to release: the settings id covers the rest."""
-    return row.method, row.version, row.rule, [candidate.varied for candidate in row.candidates]
+    """By the ids of seed 0. The configs would not do, since they gain fields from release to release."""
+    return row.method, row.version, row.rule, [candidate.run_ids[0] for candidate in row.candidates]
 
 
 def _fingerprints(archive: Archive, plan: Plan) -> list[str | None]:

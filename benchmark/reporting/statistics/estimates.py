@@ -54,6 +54,8 @@ def measure(metric: str, sample: Sample, runs: Sequence[Predictions]) -> tuple[E
     """One setting's seeds on one split. None if the metric has no meaning there."""
     if metric == "auroc":
         return _auroc(sample, runs)
+    if metric == "balanced_accuracy" and not metrics.has_every_class(runs[0]):
+        return None
     right = np.array([metrics.correct(run) for run in runs])
     if metric in ("accuracy", "balanced_accuracy"):
         return _mean_of(sample.whole if metric == "accuracy" else sample.classes, sample, right)

@@ -36,8 +36,13 @@ def accuracy(seen: Predictions) -> float:
     return float(np.average(correct(seen), weights=seen.weights))
 
 
+def has_every_class(seen: Predictions) -> bool:
+    return bool(np.bincount(seen.labels, seen.weights, seen.scores.shape[1]).all())
+
+
 def balanced_accuracy(seen: Predictions) -> float:
-    return float(_accuracy_by(seen.labels, seen).mean())
+    """NaN if the split lacks a class: a constant answer would then not score chance."""
+    return float(_accuracy_by(seen.labels, seen).mean()) if has_every_class(seen) else float("nan")
 
 
 def worst_class_accuracy(seen: Predictions) -> float:

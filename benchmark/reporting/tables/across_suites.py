@@ -43,7 +43,7 @@ def suites_table(findings: Sequence[Findings], style: Style) -> Table:
     ]
     for title, found, key, suite in zip(titles, findings, keys, suites, strict=True):
         shown = list(suite.values())
-        facts = [captions.provenance(found, shown), *captions.run_notes(found, shown)]
+        facts = [captions.provenance(found, shown), *captions.warnings(found), *captions.run_notes(found, shown)]
         notes.append(" ".join([f"{title}: on ‘{key[0]}’.", *facts]))
     for note in dict.fromkeys(note for found in findings for note in found.plan.notes):
         concerned = dict.fromkeys(found.plan.suite for found in findings if note in found.plan.notes)

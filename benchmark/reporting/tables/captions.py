@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shortcut_bench.core.data import TEST_PREFIX
+import numpy as np
+
+from shortcut_bench.core.data import SHORTCUT_FREE_TRAIN, TEST_PREFIX
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.phrases import counted, listed
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
-from shortcut_bench.reporting.results.selection import RULE_MEANINGS
+from shortcut_bench.reporting.results.selection import RULE_MEANINGS, Trial
 from shortcut_bench.reporting.statistics.metrics import COLLAPSE_SHARE
 from shortcut_bench.reporting.tables.table import Spread
 
@@ -21,6 +23,7 @@ GIVEN_TITLES = {
 }
 GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", "†", "‡", "∗"], strict=True))
 BALANCED_MARK = "§"
+WARNING = "Warning: "
 BOLD_NOTE = (
     "Bold: the best, and whatever a paired test cannot tell from it (Holm's correction, 5% level), "
     "among methods given the same information. Oracles are never bold."
@@ -138,8 +141,8 @@ def run_notes(found: Findings, rows: list[RowResult]) -> list[str]:
 
 def selection_notes(rows: list[RowResult]) -> list[str]:
     notes = [
-        f"{result.row.label}: {setting_text(result.chosen.candidate.varied) or 'one setting'}, chosen from "
-        f"{len(result.trials)} candidates by {result.rule} ({RULE_MEANINGS.get(result.rule, 'its own rule')})."
+        f"{result.row.label}: {setting_text(result.chosen.candidate.varied) or 'one setting'}, "
+        f"{_how_chosen(result, result.chosen)} {result.rule} ({RULE_MEANINGS.get(result.rule, 'its own rule')})."
         for result in rows
         if result.selects and result.chosen
     ]
@@ -148,15 +151,31 @@ def selection_notes(rows: list[RowResult]) -> list[str]:
     return notes
 
 
+def warnings(found: Findings) -> list[str]:
+    """Whatever preparing the data warned of."""
+    return [WARNING + warning for warning in found.info.warnings] if found.info else []
+
+
 def suite_notes(found: Findings) -> list[str]:
     if found.info is None:
         return ["The data has not been prepared, so nothing has run.", *found.plan.notes]
+    unavailable = found.info.unavailable | {TEST_PREFIX + name: reason for name, reason in found.lopsided.items()}
     absent = [
         f"{split.removeprefix(TEST_PREFIX)} is n/a: {_sentence(reason)}"
-        for split, reason in found.info.unavailable.items()
+        for split, reason in unavailable.items()
         if split.startswith(TEST_PREFIX)
     ]
+    if not np.any([found.info.counts[TEST_PREFIX + name] for name in found.distributions], axis=(0, 2)).all():
+        absent.append(
+            "Balanced accuracy is n/a, since a class has no test image. The other scores leave that class out."
+        )
     return list(dict.fromkeys([*absent, *found.info.notes, *found.plan.notes]))
+
+
+def _how_chosen(result: RowResult, chosen: Trial) -> str:
+    if all(trial.scores.get(result.rule) == chosen.scores.get(result.rule) for trial in result.trials):
+        return f"the first of {len(result.trials)} candidates, which all tied under"
+    return f"chosen from {len(result.trials)} candidates by"
 
 
 def _row_notes(found: Findings, result: RowResult) -> list[str]:
@@ -176,6 +195,8 @@ def _row_notes(found: Findings, result: RowResult) -> list[str]:
             seeds = len(result.chosen.records)
             which = f" in {collapsed} of {seeds} seeds" if collapsed < seeds else ""
             notes.append(f"collapsed to one class{which} (one answer for {COLLAPSE_SHARE:.0%} or more of every class).")
+        if result.is_oracle and found.info and SHORTCUT_FREE_TRAIN in found.info.split_notes:
+            notes.append(found.info.split_notes[SHORTCUT_FREE_TRAIN])
         notes += dict.fromkeys(note for record in result.chosen.records for note in record.notes)
     return notes
 

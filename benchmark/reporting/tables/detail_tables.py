@@ -50,6 +50,7 @@ def validation_table(found: Findings, style: Style) -> Table:
     caption = f"{captions.subject(found)}: every candidate's validation scores in percent, and no test figure."
     spread = "" if captions.seed_counts(found, rows) == [1] else f" {captions.spread_text(found, rows, style.spread)}"
     notes = [
+        *captions.warnings(found),
         *captions.mark_notes(line.marks for section in body for line in section.lines),
         *(f"{rule}: {RULE_MEANINGS[rule]}." for rule in rules),
         *captions.run_notes(found, rows),
@@ -64,7 +65,7 @@ def rules_table(found: Findings, style: Style) -> Table | None:
     if not rows or not found.switchable_rules:
         return None
     key = found.headline if style.metric in (None, "worst_group_accuracy") else (found.shifted, str(style.metric))
-    lines, notes = [], []
+    lines, notes = [], captions.warnings(found)
     for result in rows:
         choices = {rule: choose(result.trials, rule) for rule in found.switchable_rules}
         estimates = [found.scores(trial).cells.get(key) for trial in choices.values()]
@@ -130,7 +131,9 @@ def leakage_table(found: Findings, style: Style) -> Table | None:
     )
     note = f"Chance is {captions.listed(chance.values())}. A good split leaves the label in z2, and not the shortcut."
     columns = [Column(_PROBES[probe], target.capitalize()) for target, probe in keys]
-    return captioned(table_label(found, "leakage", style.label), caption, columns, body, [note], style)
+    return captioned(
+        table_label(found, "leakage", style.label), caption, columns, body, [*captions.warnings(found), note], style
+    )
 
 
 def cost_table(found: Findings, style: Style) -> Table:

@@ -145,6 +145,7 @@ def _quoted_cell(quote: Quoted, row: str, distribution: str, style: Style) -> Ce
 def _notes(found: Findings, rows: list[RowResult], body: list[Section], with_union: bool) -> list[str]:
     lines = [line for section in body for line in section.lines]
     return [
+        *captions.warnings(found),
         *captions.mark_notes(line.marks for line in lines),
         *[captions.BOLD_NOTE] * any(cell.bold for line in lines for cell in line.cells),
         *["‘all’ pools the test distributions, so its worst group is the worst of every group."] * with_union,

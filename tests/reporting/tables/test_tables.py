@@ -284,4 +284,4 @@ def test_methods_that_always_balance_the_classes_are_marked_even_in_the_first_re
     report(store)
     marked = {row["method"]: row["class_balanced"] for row in read_csv(store.folder / "table.csv")}
     assert marked == {"afr": "true", "xrm": "true", "chroma_swap": "true", "lff": "false"}
-    assert "afr §" in (store.folder / "table.md").read_text(encoding="utf-8")
+    assert "afr§" in (store.folder / "table.md").read_text(encoding="utf-8")
