@@ -16,14 +16,8 @@ from shortcut_bench.core.console import console, say
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.datasets.reading.images import (
-    Unreadable,
-    fit_pixels,
-    name_of,
-    read_image,
-    shape_of,
-    unreadable_images,
-)
+from shortcut_bench.datasets.reading.images import fit_pixels, name_of, read_image, shape_of
+from shortcut_bench.datasets.reading.unreadable import Unreadable, unreadable_images
 from shortcut_bench.datasets.stamps import images_stamp
 
 VERSION = 1

@@ -1,6 +1,7 @@
 """From a suite's `[data]` and `[shortcut]` tables to the arrays that runs read."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.settings import identity, parse
 from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
+from shortcut_bench.datasets.dark_images import dark_image_warnings
 from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
 from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, check_loaded, register_source
@@ -45,6 +47,8 @@ __all__ = [
 
 VERSION = 1
 """Raised when the same sources and shortcuts come to give other splits."""
+_CHECKS_VERSION = 1
+"""Raised when the same data comes to get other notes or warnings. It renews the cache, and enters no id."""
 
 Table = dict[str, Any]
 
@@ -107,6 +111,8 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_
         found = listed or source.load(data_root)
         check_loaded(found)
         decoded = decoding.decoded(found.images, source.preprocessing(), home)
+        dark = dark_image_warnings(source, found.images, decoded / "pixels.npy")
+        found = replace(found, warnings=[*found.warnings, *dark])
         image_list = make_image_list(source, found, np.load(decoded / "contents.npy"))
         plan = _plan(image_list, kind)
         written = write_splits(writer, image_list, plan, kind, decoded / "pixels.npy", data_root)
@@ -127,7 +133,7 @@ def open_prepared(cache: Path, key: str) -> PreparedData | None:
 
 
 def _folder(cache: Path, key: str) -> Path:
-    return cache / "data" / f"prepared-{key}"
+    return cache / "data" / f"prepared-{digest([key, _CHECKS_VERSION])}"
 
 
 def _open(folder: Path, built: Table) -> PreparedData:

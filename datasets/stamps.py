@@ -11,7 +11,9 @@ from PIL import Image
 from shortcut_bench.core.code_versions import code_version
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.package import users_classes
-from shortcut_bench.datasets.reading.images import Zipped
+from shortcut_bench.datasets.reading.bit_depth import stated_tones
+from shortcut_bench.datasets.reading.dicom import DICOM_SUFFIXES
+from shortcut_bench.datasets.reading.images import Zipped, header_of
 from shortcut_bench.datasets.source import LabelledImages
 from shortcut_bench.datasets.splits.image_list import numbered
 
@@ -31,7 +33,16 @@ def images_stamp(images: Sequence[Any] | np.ndarray) -> str:
                 state.update(os.fsencode(item) + f" {status.st_size} {status.st_mtime_ns}\n".encode())
             except (OSError, ValueError):
                 state.update(b"missing\n")
+        if _has_own_tones(item):
+            state.update(b"own tones\n")
     return state.hexdigest()[:16]
+
+
+def _has_own_tones(item: Any) -> bool:
+    """Older caches may hold these files with their tags ignored. The mark renews those caches alone."""
+    name = str(item).lower() if isinstance(item, str | os.PathLike) else ""
+    header = header_of(item) if name.endswith((".tif", ".tiff")) or isinstance(item, Image.Image) else None
+    return name.endswith(DICOM_SUFFIXES) or (header is not None and any(stated_tones(header)))
 
 
 def listing_stamp(found: LabelledImages) -> str:

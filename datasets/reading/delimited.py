@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +20,13 @@ class Row(NamedTuple):
     line: int
     cells: dict[str, str]
 
+    def error(self, file: str, cause: str, cure: str) -> InputError:
+        return InputError(f"{file}, line {self.line}: {cause}.\n{cure}")
 
-def read_rows(path: Path, columns: Mapping[str, str], what: str, encoding: str | None = None) -> Iterator[Row]:
+
+def read_rows(
+    path: Path, columns: Mapping[str, str], what: str, encoding: str | None = None, trust_quotes: bool = False
+) -> Iterator[Row]:
     """`columns` maps a key, such as `data.label_column`, to a column's name. Cells come under the same keys."""
     lines = read_lines(path, what, encoding)
     start, delimiter, header = _header(path, lines, columns)
@@ -41,6 +46,12 @@ def read_rows(path: Path, columns: Mapping[str, str], what: str, encoding: str |
             line, end = end + 1, start + 1 + reader.line_num
             if end > line:
                 list(csv.reader(lines[line - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
+                if not trust_quotes and _are_several_rows(lines[line - 1 : end], delimiter, header, positions.values()):
+                    raise InputError(
+                        f'{path}, line {line}: a quote (") opens here and closes on line {end}, so the rows '
+                        "between become one cell.\nRemove both quotes. For a table of your own in which they "
+                        "really are one cell, set data.allow_multiline_cells = true."
+                    )
             cells = {key: _cleaned(raw[index]) if index < len(raw) else "" for key, index in positions.items()}
             repeats_header = all(_folded(cells[key]) == folded[index] for key, index in positions.items())
             if repeats_header or _is_decoration(raw):
@@ -87,6 +98,13 @@ def _header(path: Path, lines: list[str], columns: Mapping[str, str]) -> tuple[i
     key, name = next((key, name) for key, name in columns.items() if _folded(name) not in map(_folded, cells))
     where = f"{path}, line {index + 1}" + (f" ({key})" if key.startswith("data.") else "")
     raise unknown_name("column", name, [_shown(cell) for cell in cells[:60] if cell], where)
+
+
+def _are_several_rows(lines: list[str], delimiter: str, header: list[str], used: Collection[int]) -> bool:
+    """Whether two of one record's lines name an image in a used column or, if none does, have a whole row's cells."""
+    rows = [[cell.strip(' "') for cell in line.split(delimiter)] for line in lines]
+    naming = sum(any(is_image_name(cells[index]) for index in used if index < len(cells)) for cells in rows)
+    return (naming or sum(len(cells) >= len(header) for cells in rows)) > 1
 
 
 def _check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:

@@ -9,9 +9,9 @@ from shortcut_bench.datasets.reading.downloads import is_web_page
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".dcm", ".dicom"),
     # These cannot be read, but they are images, and so must not be passed over in silence.
-    *(".heic", ".heif", ".dcm", ".dicom"),
+    *(".heic", ".heif"),
 )
 _CLUTTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from shortcut_bench.datasets.reading.finding import entries, is_image_name
-from shortcut_bench.datasets.reading.images import Unreadable
+from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable
 
 
 class ImageFinder:
@@ -20,7 +20,7 @@ class ImageFinder:
         for folder in ["/"] if cell.startswith("/") else self.folders:
             if parts and (path := self._walk(folder, parts)):
                 return path
-        raise Unreadable("is missing")
+        raise Missing
 
     def _walk(self, path: str, parts: list[str]) -> str | None:
         for part in parts:

@@ -2,21 +2,28 @@
 
 import io
 import os
+import struct
 import zipfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.limits import MAX_PIXELS
+from shortcut_bench.datasets.reading.bit_depth import is_deep, stated_tones, to_8_bits
+from shortcut_bench.datasets.reading.dicom import START_BYTES, read_dicom, starts_as_dicom
+from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable, unidentified, unreadable_images
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 """Pillow knows more, but hands some, such as PostScript, to other programs."""
-_LISTED = 200
+_ORIENTATION = 0x0112
+# Photo editors write more than Pillow's 1 MB into one text chunk. Its limit on all of a file's text still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +35,6 @@ class Zipped:
 
     def __str__(self) -> str:
         return f"{self.archive.filename}/{self.member.filename}"
-
-
-class Unreadable(Exception):
-    """One image cannot be read. The message is the cause."""
 
 
 def read_images(images: Iterable[Any], preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -49,23 +52,34 @@ def read_images(images: Iterable[Any], preprocessing: Mapping[str, Any]) -> np.n
 
 def read_image(item: Any, preprocessing: Mapping[str, Any]) -> np.ndarray:
     if isinstance(item, Image.Image):
-        return fit(_plain(item), preprocessing)
+        return fit(_plain(item, preprocessing), preprocessing)
     if not isinstance(item, str | os.PathLike | Zipped):
         raise Unreadable(f"is a {type(item).__name__}, not a path or a PIL image")
     try:
         if isinstance(item, Zipped):
             return _decode(io.BytesIO(item.archive.read(item.member)), preprocessing)
         if not Path(item).is_file():
-            raise Unreadable("is not a file" if Path(item).exists() else "is missing")
+            raise Unreadable("is not a file") if Path(item).exists() else Missing()
         with Path(item).open("rb") as file:
             return _decode(file, preprocessing)
-    except (Unreadable, MemoryError):
+    except (Unreadable, InputError, MemoryError):
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise Unreadable(f"has more than {MAX_PIXELS:,} pixels, which is the limit") from None
     except Exception as error:  # Pillow's decoders raise many types for a damaged file.
         denied = getattr(error, "strerror", None)
         raise Unreadable(f"cannot be read ({denied})" if denied else f"is damaged ({error})") from None
+
+
+def header_of(item: Any) -> Image.Image | None:
+    """An image's mode and tags, without decoding it. None if Pillow cannot tell them."""
+    if isinstance(item, Image.Image):
+        return item
+    with suppress(Exception):  # Decoding names the cause.
+        if Path(item).is_file():
+            with _opened(item) as image:
+                return image
+    return None
 
 
 def fit(image: Image.Image, preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -104,46 +118,40 @@ def name_of(item: Any, index: int) -> str:
     return str(item) if isinstance(item, str | os.PathLike | Zipped) else f"image {index}"
 
 
-def unreadable_images(problems: list[str], full_list: Path | None = None) -> InputError:
-    """With somewhere to put the whole list, the message is kept to a readable length."""
-    shown = problems
-    if full_list and len(problems) > _LISTED:
-        full_list.write_text("\n".join(problems) + "\n", encoding="utf-8", errors="backslashreplace")
-        shown = [*problems[:_LISTED], f"... and {len(problems) - _LISTED:,} more; all are listed in {full_list}"]
-    count = "1 image" if len(problems) == 1 else f"{len(problems):,} images"
-    lines = "".join(f"  {problem}\n" for problem in shown)
-    return InputError(f"{count} cannot be read:\n{lines}Replace each with a good copy, or take it out of the data.")
+def _opened(file: Any) -> Image.Image:
+    Image.init()
+    return Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
 
 
 def _decode(file: Any, preprocessing: Mapping[str, Any]) -> np.ndarray:
-    Image.init()
+    start = file.read(START_BYTES)
+    file.seek(0)
+    # Before Pillow, since some DICOM files pass for TIFFs too.
+    if starts_as_dicom(start):
+        return fit(read_dicom(file), preprocessing)
     try:
-        image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+        image = _opened(file)
     except UnidentifiedImageError:
-        file.seek(0)
-        start = file.read(132)
-        if start[128:] == b"DICM":
-            raise Unreadable("is a DICOM file; convert it to PNG") from None
-        if start.lstrip().startswith(b"<"):
-            raise Unreadable("is a web page or other markup, not an image") from None
-        raise Unreadable("is not an image in a format that can be read" if start else "is empty") from None
+        raise unidentified(start) from None
     with image:
         if image.width * image.height > MAX_PIXELS:
             raise Unreadable(f"has {image.width:,} × {image.height:,} pixels, and the limit is {MAX_PIXELS:,}")
         image.load()
-        return fit(_plain(image), preprocessing)
+        return fit(_plain(image, preprocessing), preprocessing)
 
 
-def _plain(image: Image.Image) -> Image.Image:
+def _plain(image: Image.Image, preprocessing: Mapping[str, Any]) -> Image.Image:
     """Upright, with 8 bits a channel, and with white behind whatever is transparent."""
-    if image.getexif().get(0x0112, 1) != 1:
-        image = ImageOps.exif_transpose(image) or image
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        low, high = 0.0, 1.0 if image.mode == "F" else 65535.0
-        if values.min() < low or values.max() > high:
-            low, high = values.min(), values.max()
-        return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
-    if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+    upright = (ImageOps.exif_transpose(image) or image) if _is_turned(image) else image
+    if is_deep(image):
+        return Image.fromarray(to_8_bits(upright, *stated_tones(image), preprocessing.get("white_level")))
+    if upright.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+    return upright
+
+
+def _is_turned(image: Image.Image) -> bool:
+    try:
+        return bool(image.getexif().get(_ORIENTATION, 1) != 1)
+    except (SyntaxError, ValueError, struct.error):  # Viewers ignore EXIF that they cannot parse.
+        return False

@@ -1,48 +1,90 @@
-"""A user's own data in folders: `[split/]class/[group/]image`."""
+"""A user's own data in folders: `[split/]class/[group/]image`, or the order that `levels` states."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.settings import added_later
+from shortcut_bench.datasets.reading.cells import tidied
+from shortcut_bench.datasets.reading.dicom import DICOM_SUFFIXES, is_dicom_image
 from shortcut_bench.datasets.reading.finding import entries, files_under, is_image_name
 from shortcut_bench.datasets.reading.names import SPLIT_NAMES, in_order
-from shortcut_bench.datasets.source import LabelledImages, Source, register_source
+from shortcut_bench.datasets.source import LabelledImages, register_source
+from shortcut_bench.datasets.sources.own_data.keys import SKIP, SPLIT_NAMES_EXAMPLE, OwnData
+from shortcut_bench.datasets.sources.own_data.suspect_folders import (
+    refuse_patients_cut_by_folders,
+    refuse_unstated_splits,
+)
+
+
+class Place(NamedTuple):
+    """What a file's folders say of it. Images are listed in this order."""
+
+    split: int = 0
+    label: str = ""
+    group: str = ""
+    patient: str = ""
+    inner_path: str = ""
+    """Below the last of the levels."""
+    path: str = ""
 
 
 @register_source("folders")
 @dataclass(frozen=True, kw_only=True)
-class Folders(Source):
+class Folders(OwnData):
     images: str
     """The folder that holds the class folders, or the split folders."""
     group_folders: bool = False
     """Whether each class's folder holds one folder a group."""
     patient_pattern: str | None = None
-    """A regular expression for the patient in an image's path within its class: its first group, or all of it."""
+    """A regular expression for the patient in an image's path below the levels: its first group, or all of it."""
+    levels: tuple[Literal["split", "class", "group", "patient", "any"], ...] | None = added_later(None)
+    """What each level of folders is, from the top."""
+    class_pattern: str | None = added_later(None)
+    """A regular expression for the class in the file's name, where no folder gives it."""
 
     path_keys = ("images",)
 
     def __post_init__(self) -> None:
-        try:
-            re.compile(self.patient_pattern or "")
-        except re.error as error:
-            raise InputError(
-                f"data.patient_pattern is not a regular expression: {error}.\nWrite one such as '^([^_]+)_'."
-            ) from None
+        for key, example in (("patient_pattern", "([^/_]+)_[^/]*$"), ("class_pattern", "^(.+)_")):
+            try:
+                re.compile(getattr(self, key) or "")
+            except re.error as error:
+                raise InputError(
+                    f"data.{key} is not a regular expression: {error}.\nWrite one such as '{example}'."
+                ) from None
+        if self.levels is None:
+            return
+        stated = [*self.levels, *["class"] * bool(self.class_pattern), *["patient"] * bool(self.patient_pattern)]
+        for level in ("split", "class", "group", "patient"):
+            if stated.count(level) > 1:
+                raise InputError(f"the {level} is given twice, by data.levels or a pattern.\nGive it once.")
+        for level, needed in (("class", True), ("group", self.group_folders), ("split", self.split_names)):
+            if needed and level not in stated:
+                raise InputError(f'data.levels does not say where the {level} is.\nAdd "{level}" to it.')
 
     def load(self, data_root: Path) -> LabelledImages:
         root = Path(self.images)
         if not root.is_dir():
             raise InputError(f"data.images is {root}, which is not a folder.\nGive it relative to the suite file.")
+        levels = self._usual_levels(root) if self.levels is None else self.levels
         skipped: list[str] = []
-        found = sorted(self._walk(root, skipped))
-        if not found:
-            raise InputError(f"{root} has no images.\nPut each class's images in a folder named after the class.")
-        splits, labels, groups, inner_paths, paths = zip(*found, strict=True)
+        class_folders: list[Path] = []
+        found = _images_among(list(self._walk(root, levels, Place(), skipped, class_folders)), skipped)
+        _check_filled(root, class_folders, found)
+        if self.class_pattern:
+            found = [place._replace(label=self._class_of(place)) for place in found]
+        found.sort()
+        splits, labels, groups, patients, _, paths = zip(*found, strict=True)
+        if self.patient_pattern:
+            patients = tuple(self._match("patient", place.inner_path, place).casefold() for place in found)
+            refuse_patients_cut_by_folders(self.patient_pattern, dict(zip(patients, paths, strict=True)))
         class_names, group_names = _numbers(labels, root), _numbers(groups, root)
         # Only the kinds of file are named, since warnings are saved with the results.
         kinds = sorted({Path(name).suffix.lower() for name in skipped if re.search(r"\.[A-Za-z]{1,5}$", name)})
@@ -51,55 +93,106 @@ class Folders(Source):
             images=paths,
             labels=[class_names[name] for name in labels],
             class_names=list(class_names),
-            groups=[group_names[name] for name in groups] if self.group_folders else None,
-            group_names=list(group_names) if self.group_folders else (),
-            splits=None if splits[0] < 0 else splits,
-            patients=list(map(self._patient, inner_paths, paths)) if self.patient_pattern else None,
+            groups=[group_names[name] for name in groups] if "group" in levels else None,
+            group_names=list(group_names) if "group" in levels else (),
+            splits=splits if "split" in levels else None,
+            patients=patients if self.patient_pattern or "patient" in levels else None,
             warnings=[warning] if skipped else [],
         )
 
-    def _walk(self, root: Path, skipped: list[str]) -> Iterator[tuple[int, str, str, str, str]]:
-        top = _subfolders(root, "class", skipped)
-        splits = [SPLIT_NAMES.get(name.casefold(), -1) for name, _ in top]
-        if 0 not in splits:
-            parts = [(-1, top)]
-        elif -1 in splits:
-            raise InputError(
-                f"{top[splits.index(-1)][1]} is beside a training folder, and is not a split.\n"
-                "Keep only train, val and test there, or only class folders."
-            )
-        else:
-            parts = [(split, _subfolders(path, "class", skipped)) for split, (_, path) in zip(splits, top, strict=True)]
-        for split, classes in parts:
-            for label, home in classes:
-                count = 0
-                for group, folder in _subfolders(home, "group", skipped) if self.group_folders else [("", home)]:
-                    for entry in files_under(folder):
-                        if is_image_name(entry.name):
-                            count += 1
-                            yield split, label, group, entry.path[len(str(folder)) + 1 :], entry.path
-                        else:
-                            skipped.append(entry.name)
-                if not count and split <= 0:
-                    raise InputError(f"the class folder {home} has no images.\nAdd some, or move the folder away.")
+    def _usual_levels(self, root: Path) -> list[str]:
+        levels = ["class"] * (not self.class_pattern) + ["group"] * self.group_folders
+        names = (_readable(entry.name).casefold() for entry in entries(root) if entry.is_dir())
+        if self.split_names or 0 in map(SPLIT_NAMES.get, names):
+            return ["split", *levels]
+        refuse_unstated_splits(root, levels)
+        return levels
 
-    def _patient(self, inner_path: str, path: str) -> str:
-        if not (match := re.search(self.patient_pattern or "", inner_path.replace(os.sep, "/"))):
-            raise InputError(f"data.patient_pattern finds no patient in {path}.\nMend the pattern or the file's name.")
-        return (match[1 if match.re.groups else 0] or "").casefold()
+    def _walk(
+        self, folder: Path, levels: Sequence[str], place: Place, skipped: list[str], class_folders: list[Path]
+    ) -> Iterator[Place]:
+        """Every file below the last level. `class_folders` gets those that must not be empty."""
+        if not levels:
+            for entry in files_under(folder):
+                yield place._replace(inner_path=entry.path[len(str(folder)) + 1 :], path=entry.path)
+            return
+        for name, path in _subfolders(folder, levels[0], skipped):
+            inner = place
+            if levels[0] == "split":
+                inner = place._replace(split=self._split_of(name, path))
+            elif levels[0] == "class":
+                inner = place._replace(label=name)
+                class_folders += [path] * (place.split == 0)
+            elif levels[0] == "group":
+                inner = place._replace(group=name)
+            elif levels[0] == "patient":
+                inner = place._replace(patient=name.casefold())
+            if inner.split != SKIP:
+                yield from self._walk(path, levels[1:], inner, skipped, class_folders)
+
+    def _split_of(self, name: str, path: Path) -> int:
+        if (split := self.known_splits().get(tidied(name).casefold())) is None:
+            raise InputError(
+                f"{path} is among the splits' folders, and is not a split.\n"
+                f'Say what it is with {SPLIT_NAMES_EXAMPLE}, where "skip" leaves it out. '
+                'If these folders are classes, set data.levels = ["class"].'
+            )
+        return split
+
+    def _class_of(self, place: Place) -> str:
+        if not (name := self._match("class", Path(place.path).name, place).strip()):
+            raise InputError(f"data.class_pattern finds an empty class in {place.path}.\nMend the pattern or the name.")
+        return _readable(name)
+
+    def _match(self, what: str, text: str, place: Place) -> str:
+        if not (match := re.search(getattr(self, f"{what}_pattern"), text.replace(os.sep, "/"))):
+            raise InputError(
+                f"data.{what}_pattern finds no {what} in {place.path}.\nMend the pattern or the file's name."
+            )
+        return match[1 if match.re.groups else 0] or ""
+
+
+def _readable(name: str) -> str:
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace")).strip()
 
 
 def _subfolders(folder: Path, level: str, skipped: list[str]) -> list[tuple[str, Path]]:
     found = []
     for entry in entries(folder):
         if entry.is_dir():
-            name = os.fsencode(entry.name).decode(errors="replace")
-            found.append((unicodedata.normalize("NFC", name).strip(), Path(entry)))
+            found.append((_readable(entry.name), Path(entry)))
         elif is_image_name(entry.name):
-            raise InputError(f"{entry.path} is in no {level}'s folder.\nMove it into one, or out of the data.")
+            cure = "If the class is in the file's name, set data.class_pattern, such as '^(.+)_'."
+            raise InputError(
+                f"{entry.path} is in no {level.replace('any', 'further level')}'s folder.\n"
+                f"Move it into one, or out of the data. {cure if level == 'class' else 'Or mend data.levels.'}"
+            )
         else:
             skipped.append(entry.name)
     return found
+
+
+def _images_among(files: list[Place], skipped: list[str]) -> list[Place]:
+    # Beside PNGs or JPEGs, DICOM files without an extension are likely the originals that those were made from.
+    only_dicom = all(place.path.lower().endswith(DICOM_SUFFIXES) for place in files if is_image_name(place.path))
+    found = []
+    for place in files:
+        if is_image_name(place.path) or (only_dicom and is_dicom_image(Path(place.path))):
+            found.append(place)
+        else:
+            skipped.append(Path(place.path).name)
+    return found
+
+
+def _check_filled(root: Path, class_folders: list[Path], found: list[Place]) -> None:
+    homes = {place.path.removesuffix(place.inner_path) for place in found}
+    filled = {folder for home in map(Path, homes) for folder in (home, *home.parents)}
+    classes = {_readable(folder.name) for folder in class_folders if folder in filled}
+    for folder in class_folders:
+        if _readable(folder.name) not in classes:
+            raise InputError(f"the class folder {folder} has no images.\nAdd some, or move the folder away.")
+    if not found:
+        raise InputError(f"{root} has no images.\nPut each class's images in a folder named after the class.")
 
 
 def _numbers(names: tuple[str, ...], root: Path) -> dict[str, int]:
@@ -107,7 +200,7 @@ def _numbers(names: tuple[str, ...], root: Path) -> dict[str, int]:
     for name, following in pairwise(ordered):
         if name.casefold() == following.casefold():
             raise InputError(
-                f"the folders {name!r} and {following!r} under {root} differ only in letter case.\n"
+                f"the names {name!r} and {following!r} under {root} differ only in letter case.\n"
                 "Spell them alike if they are one, or more differently if they are two."
             )
     return {name: index for index, name in enumerate(ordered)}

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.preparation import locate, prepare, resolve
+from shortcut_bench.core.settings import parse
+from shortcut_bench.datasets.preparation import SOURCES, locate, prepare, resolve
 
 PARTS = {
     "training": ("train", "shortcut_free_train"),
@@ -22,6 +23,12 @@ def prepared(folder: Path, data: dict, shortcut: dict | None = None, root: Path 
     data, shortcut = resolve(data, shortcut or {}, folder)
     locate(data, shortcut, root or folder)
     return prepare(data, shortcut, root or folder, folder / ".cache")
+
+
+def loaded(folder: Path, data: dict):
+    """What the source lists, before any decoding."""
+    keys = resolve(data, {}, folder)[0]
+    return parse(SOURCES.get(keys.pop("source")), keys, "data").load(folder)
 
 
 def refusal(folder: Path, data: dict, shortcut: dict | None = None) -> str:
@@ -37,6 +44,13 @@ def noise(number: int, size=(8, 8)) -> np.ndarray:
 def write_image(path: Path, number: int, size=(8, 8)) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(noise(number, size)).save(path)
+
+
+def tiff(pixels: bytes, bits: int, photometric: int = 1, sample_format: int = 1) -> bytes:
+    """A grey 8 × 8 TIFF, of kinds that Pillow cannot write."""
+    tags = {256: 8, 257: 8, 258: bits, 259: 1, 262: photometric, 273: 8, 278: 8, 279: len(pixels), 339: sample_format}
+    entries = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(pixels)) + pixels + struct.pack("<H", len(tags)) + entries + bytes(4)
 
 
 def mix(examples) -> np.ndarray:

@@ -3,8 +3,8 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
-from small_sets import noise, prepared, write_table
+from PIL import Image, PngImagePlugin
+from small_sets import noise, prepared, tiff, write_table
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.reading.images import read_images
@@ -67,9 +67,11 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
 
 def test_all_unreadable_images_are_named_with_their_causes(tmp_path):
     (tmp_path / "page.jpg").write_text("<html>")
-    (tmp_path / "scan.dcm").write_bytes(bytes(128) + b"DICM")
-    with pytest.raises(InputError, match=r"(?s)3 images.*page.jpg: is a web page.*DICOM.*gone.png: is missing"):
-        read_images([tmp_path / name for name in ("page.jpg", "scan.dcm", "gone.png")], RECIPE)
+    (tmp_path / "void.png").write_bytes(b"")
+    with pytest.raises(
+        InputError, match=r"(?s)3 images.*page.jpg: is a web page.*void.png: is empty.*gone.png: is missing"
+    ):
+        read_images([tmp_path / name for name in ("page.jpg", "void.png", "gone.png")], RECIPE)
 
 
 def test_new_images_are_read_as_the_suites_own_were(tmp_path):
@@ -78,3 +80,27 @@ def test_new_images_are_read_as_the_suites_own_were(tmp_path):
     train = data.splits["train"]
     files = [tmp_path / f"{number:04d}.png" for number in train.image_ids]
     assert np.array_equal(read_images(files, data.info.preprocessing), train.images)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64), "is a HEIC photo; convert it"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 3\n", "git lfs pull"),
+        (tiff(np.zeros((8, 8), "<f8").tobytes(), bits=64, sample_format=3), "is a TIFF.*64-bit"),
+    ],
+    ids=["heic", "lfs", "tiff"],
+)
+def test_a_file_that_pillow_does_not_know_is_named_for_what_it_is(tmp_path, content, cause):
+    (tmp_path / "image.png").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / "image.png")
+
+
+def test_odd_metadata_does_not_spoil_sound_pixels(tmp_path):
+    history = PngImagePlugin.PngInfo()
+    history.add_text("XML:com.adobe.xmp", "x" * 3_000_000, zip=True)
+    Image.fromarray(COLOR).save(tmp_path / "long.png", pnginfo=history)
+    Image.fromarray(COLOR).save(tmp_path / "garbled.png", exif=b"garbage!garbage")
+    assert np.array_equal(read(tmp_path / "long.png"), COLOR)
+    assert np.array_equal(read(tmp_path / "garbled.png"), COLOR)

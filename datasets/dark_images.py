@@ -1,0 +1,34 @@
+"""Noticing 12-bit scans in 16-bit files, which decode to near black."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from shortcut_bench.cache.arrays import read_chunks
+from shortcut_bench.datasets.reading.bit_depth import is_deep
+from shortcut_bench.datasets.reading.images import header_of
+from shortcut_bench.datasets.source import Source
+from shortcut_bench.datasets.sources.own_data.keys import OwnData
+
+_DARK = 64
+"""What the brightest value of 14 bits becomes. That of 12 bits becomes 16."""
+
+
+def dark_image_warnings(source: Source, images: Sequence[Any] | np.ndarray, pixels: Path) -> list[str]:
+    """`pixels` is the decoded source, so only the files that came out dark are opened again."""
+    if "white_level" in source.preprocessing() or not isinstance(images[0], str | os.PathLike | Image.Image):
+        return []
+    brightest = np.concatenate([chunk.max(axis=(1, 2, 3)) for chunk in read_chunks(pixels, np.arange(len(images)))])
+    headers = (header_of(images[row]) for row in np.flatnonzero(brightest <= _DARK).tolist())
+    if not (count := sum(header is not None and is_deep(header) for header in headers)):
+        return []
+    cure = (
+        "Set data.white_level to the value that is white: 4095 for 12 bits, or 65535 to keep them as they are."
+        if isinstance(source, OwnData)
+        else "Have the source stretch them."
+    )
+    return [f"Images of 16 bits or more that use under a quarter of their range, and so are dark: {count:,}. {cure}"]

@@ -1,0 +1,82 @@
+"""Reading a DICOM file as a viewer shows it. pydicom is optional, so it is imported only once a file needs it."""
+
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.datasets.limits import MAX_PIXELS
+from shortcut_bench.datasets.reading.bit_depth import scaled
+from shortcut_bench.datasets.reading.unreadable import Unreadable
+
+DICOM_SUFFIXES = (".dcm", ".dicom")
+START_BYTES = 132
+
+
+def starts_as_dicom(start: bytes) -> bool:
+    return start[128:START_BYTES] == b"DICM"
+
+
+def is_dicom_image(path: Path) -> bool:
+    """By content, since scanners export files without an extension. DICOMDIR is such an export's index."""
+    if path.name.upper() == "DICOMDIR" or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return starts_as_dicom(file.read(START_BYTES))
+    except OSError:
+        return False
+
+
+def read_dicom(file: IO[bytes]) -> Image.Image:
+    try:
+        from pydicom import dcmread
+        from pydicom.pixels import apply_color_lut
+    except ImportError:
+        raise InputError(
+            'some of the images are DICOM files, which need pydicom.\nInstall it with: pip install "pydicom>=3"'
+        ) from None
+    scan = dcmread(file)
+    values = _stored_values(scan)
+    if scan.PhotometricInterpretation == "PALETTE COLOR":
+        colors = apply_color_lut(values, scan)
+        return Image.fromarray(scaled(colors, 0, np.iinfo(colors.dtype).max))
+    if values.ndim == 3:
+        return Image.fromarray(scaled(values, 0, 2**scan.BitsStored - 1))
+    return Image.fromarray(scaled(*_windowed(values, scan), inverted=scan.PhotometricInterpretation == "MONOCHROME1"))
+
+
+def _stored_values(scan: Any) -> np.ndarray:
+    if not any(name in scan for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise Unreadable("is a DICOM file without an image, such as a report")
+    if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
+        raise Unreadable(f"is a DICOM file with {frames:,} frames; save the one that you mean as a file of its own")
+    if scan.Rows * scan.Columns > MAX_PIXELS:
+        raise Unreadable(f"has {scan.Columns:,} × {scan.Rows:,} pixels, and the limit is {MAX_PIXELS:,}")
+    try:
+        return np.asarray(scan.pixel_array)
+    except RuntimeError:
+        raise Unreadable(
+            f"is a DICOM file ({scan.file_meta.TransferSyntaxUID.name}) that no installed decoder can unpack; "
+            'try pip install "pylibjpeg[all]"'
+        ) from None
+
+
+def _windowed(stored: np.ndarray, scan: Any) -> tuple[np.ndarray, float, float]:
+    """The values to show, and the two ends of their scale (DICOM PS3.3, C.11)."""
+    from pydicom.pixels import apply_modality_lut
+    from pydicom.pixels.processing import apply_voi, apply_windowing
+
+    values = apply_modality_lut(stored, scan)
+    if scan.get("WindowCenter") is not None and scan.get("WindowWidth"):
+        # pydicom's output range depends on several tags, so ask it for the ends.
+        low, high = apply_windowing(np.array([-np.inf, np.inf]), scan)
+        return apply_windowing(values, scan), low, high
+    if tables := scan.get("VOILUTSequence"):
+        entries, first, bits = tables[0].LUTDescriptor
+        # pydicom indexes an 8-bit table with 8 bits, which wraps round past 256 entries.
+        tables[0].LUTDescriptor = [entries, first, 16]
+        return apply_voi(np.rint(values).astype(np.int64), scan), 0, 2**bits - 1
+    return values.astype(np.float64), float(values.min()), float(values.max())

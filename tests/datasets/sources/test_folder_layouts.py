@@ -1,0 +1,106 @@
+import re
+from pathlib import Path
+
+import pytest
+from small_sets import loaded, refusal
+
+DATA = {"source": "folders", "images": "photos"}
+MANUAL = (Path(__file__).parents[3] / "docs/own-data.md").read_text(encoding="utf-8")
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "photos" / name).touch()
+
+
+def column(folder, found, values, names=None):
+    """From each file to its value."""
+    files = (Path(path).relative_to(folder / "photos").as_posix() for path in found.images)
+    return {file: names[value] if names else value for file, value in zip(files, values, strict=True)}
+
+
+@pytest.mark.parametrize(
+    "tops",
+    [("training_set", "test_set"), ("seg_train/seg_train", "seg_test/seg_test"), ("val", "test"), ("lernen", "probe")],
+)
+@pytest.mark.parametrize("below", ["", "/indoors"])
+def test_splits_under_other_names_are_not_taken_for_classes(tmp_path, tops, below):
+    touch(tmp_path, *(f"{top}/{label}{below}/0.png" for top in tops for label in ("cat", "dog")))
+    first, second = (top.split("/")[0] for top in tops)
+    message = refusal(tmp_path, DATA)
+    assert all(part in message for part in (first, second, "data.split_names", "data.levels"))
+    levels = ["split", *["any"] * tops[0].count("/"), "class"]
+    found = loaded(tmp_path, DATA | {"split_names": {first: "train", second: "test"}, "levels": levels})
+    assert (found.class_names, list(found.splits), found.labels) == (["cat", "dog"], [0, 0, 2, 2], [0, 1, 0, 1])
+
+
+def test_splits_are_suspected_above_groups_and_when_one_lacks_a_class(tmp_path):
+    touch(tmp_path / "1", *(f"{top}/{label}/{group}/0.png" for top in "AB" for label in "cd" for group in "xy"))
+    assert "same folders (x, y)" in refusal(tmp_path / "1", DATA | {"group_folders": True})
+    touch(tmp_path / "2", "TrainSet/cat/0.png", "TrainSet/dog/0.png", "testset/cat/0.png")
+    assert "named like splits" in refusal(tmp_path / "2", DATA)
+
+
+def test_split_names_alone_make_the_top_level_the_splits_and_can_skip_one(tmp_path):
+    touch(tmp_path, "fit/cat/0.png", "fit/dog/0.png", "Test/cat/0.png", "unlabelled/0.png")
+    found = loaded(tmp_path, DATA | {"split_names": {"Fit": "train", "unlabelled": "skip"}})
+    assert column(tmp_path, found, found.splits) == {"fit/cat/0.png": 0, "fit/dog/0.png": 0, "Test/cat/0.png": 2}
+
+
+def test_stated_levels_are_never_doubted(tmp_path):
+    touch(tmp_path, *(f"{label}/{year}/0.png" for label in ("bus", "train") for year in (2023, 2024)))
+    assert 'data.levels = ["class"]' in refusal(tmp_path, DATA)
+    assert loaded(tmp_path, DATA | {"levels": ["class"]}).class_names == ["bus", "train"]
+
+
+def test_classes_with_subfolders_of_their_own_need_no_key(tmp_path):
+    touch(tmp_path, *(f"{place}/0.png" for place in ("valid/p1", "valid/p2", "invalid/p1", "invalid/p2", "invalid/p3")))
+    assert loaded(tmp_path, DATA).class_names == ["invalid", "valid"]
+
+
+def test_levels_put_groups_or_patients_above_classes(tmp_path):
+    touch(tmp_path, "sand/pug/0.png", "snow/collie/0.png", "snow/pug/0.png")
+    (tmp_path / "photos/sand/collie").mkdir()
+    found = loaded(tmp_path, DATA | {"levels": ["group", "class"]})
+    assert (found.class_names, found.labels) == (["collie", "pug"], [0, 1, 1])
+    assert (found.group_names, found.groups) == (["sand", "snow"], [1, 0, 1])
+    assert list(loaded(tmp_path, DATA | {"levels": ["patient", "class"]}).patients) == ["snow", "sand", "snow"]
+
+
+def test_a_pattern_finds_the_class_in_the_files_name(tmp_path):
+    touch(tmp_path, "train/high jump_10.png", "train/ice_hockey_2.png", "test/high jump_3.png")
+    assert "data.class_pattern" in refusal(tmp_path, DATA)
+    found = loaded(tmp_path, DATA | {"class_pattern": "^(.+)_"})
+    assert (found.class_names, found.labels, list(found.splits)) == (["high jump", "ice_hockey"], [0, 1, 0], [0, 0, 2])
+    assert loaded(tmp_path, DATA | {"class_pattern": "^(.+)_", "images": "photos/train"}).splits is None
+    assert "finds no class in" in refusal(tmp_path, DATA | {"class_pattern": "^(ice.+)_"})
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"levels": ["group"]}, "where the class is"),
+        ({"levels": ["class"], "group_folders": True}, "where the group is"),
+        ({"levels": ["class"], "class_pattern": "^."}, "class is given twice"),
+        ({"levels": ["class", "site"]}, "one of any, class"),
+        ({"class_pattern": "("}, "data.class_pattern is not a regular expression"),
+    ],
+)
+def test_keys_that_contradict_each_other_are_refused(tmp_path, keys, expected):
+    assert expected in refusal(tmp_path, DATA | keys)
+
+
+def test_a_pattern_that_makes_two_patients_of_one_is_refused_with_two_files(tmp_path):
+    touch(tmp_path, "train/cat/2023/p0_1.png", "train/dog/2023/p1_1.png", "test/cat/2024/p0_2.png")
+    message = refusal(tmp_path, DATA | {"patient_pattern": "^([^_]+)_"})
+    assert all(part in message for part in ("'p0'", "2023/p0_1.png", "2024/p0_2.png"))
+    one, two = re.findall(r"'([^' ]*\[[^' ]*)'", message)
+    assert list(loaded(tmp_path, DATA | {"patient_pattern": one}).patients) == ["p0", "p1", "p0"]
+    assert list(loaded(tmp_path, DATA | {"patient_pattern": two}).patients) == ["2023/p0", "2023/p1", "2024/p0"]
+
+
+def test_the_manuals_pattern_finds_a_patient_at_any_depth(tmp_path):
+    touch(tmp_path, "cat/2023/p0_1.png", "cat/batch_2/p0_left_2.png", "dog/p0_3.png")
+    pattern = re.search(r"patient_pattern = '(.+?)'", MANUAL)[1]
+    assert set(loaded(tmp_path, DATA | {"patient_pattern": pattern}).patients) == {"p0"}
