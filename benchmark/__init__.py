@@ -49,9 +49,23 @@ __all__ = [
     "register_source", "run",
 ]  # fmt: skip
 
-# Users start a method from a copy of a built-in one's file, and such copies import `Method` from here.
-_alias = sys.modules[f"{__name__}.core.method"] = ModuleType(f"{__name__}.core.method")
-vars(_alias)["__getattr__"] = lambda name: getattr(import_module(f"{__name__}.methods.shared.method"), name)
+
+def _keep_importable(old: str, new: str) -> None:
+    alias = sys.modules[f"{__name__}.{old}"] = ModuleType(f"{__name__}.{old}")
+
+    def look_up(name: str) -> Any:
+        # Tools ask every loaded module for its __file__, which must not import torch.
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_module(f"{__name__}.{new}"), name)
+
+    vars(alias)["__getattr__"] = look_up
+
+
+# These are internal, but a user's copy of one of the first release's method files imports them.
+_keep_importable("core.method", "methods.shared.method")
+_keep_importable("methods._groups", "methods.shared.groups")
+_keep_importable("methods._losses", "methods.shared.losses")
 
 
 def __getattr__(name: str) -> Any:

@@ -139,7 +139,7 @@ def evaluate(
     finally:
         for part, training in modes.items():
             part.training = training
-    seen["all"] = metrics.pool(seen.values())
+    seen["all"] = metrics.union(seen.values())
     scores = pd.DataFrame.from_dict({name: metrics.score(each) for name, each in seen.items()}, orient="index")
     return 100 * scores.rename_axis("distribution")
 

@@ -28,7 +28,7 @@ from shortcut_bench.training.objective import CrossEntropy, Objective
 from shortcut_bench.training.trainer import Trainer
 
 BALANCED = {"class_balanced": True}
-SURVEYED_IMAGES = 4096
+SAMPLED_IMAGES = 4096
 
 
 class SwappedShortcuts(Objective):
@@ -118,7 +118,7 @@ class ChromaSwap(SupervisedVaeMethod):
     def locate(self, first: SupervisedVae, train: Split, trainer: Trainer) -> tuple[Tensor, bool]:
         """The shortcut's region, and whether that is so much of the image that it must be decoded."""
         sampler = Sampler(train.balanced_over(train.labels), torch.device("cpu"))
-        drawn = sampler.draw(SURVEYED_IMAGES, trainer.generator("survey"))
+        drawn = sampler.draw(SAMPLED_IMAGES, trainer.generator("survey"))
         images, labels = train.images[drawn], train.labels[drawn]
         # The head's answers follow the shortcut even where the labels do not, which makes its pixels stand out.
         scores = trainer.predict(lambda batch: first.head(first.vae.encode(batch).mean[:, : self.z1_dim]), images)

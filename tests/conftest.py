@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from shortcut_bench.records.store import Store
+
 # No test may reach for a data set's real download address.
 os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"
 # Nor submit to a cluster that it was not given.
@@ -66,3 +68,15 @@ def nvidia_smi(tmp_path, monkeypatch):
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
     return printing
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """An empty suite's folder. Reports of it draw no figures, unless a test asks for `figures` after this."""
+    monkeypatch.setenv("SHORTCUT_BENCH_FIGURES", "0")
+    return Store(tmp_path / "results" / "made_up")
+
+
+@pytest.fixture
+def figures(store, monkeypatch):
+    monkeypatch.setenv("SHORTCUT_BENCH_FIGURES", "1")

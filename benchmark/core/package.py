@@ -30,8 +30,15 @@ def python_calling(module: str, *arguments: str) -> list[str]:
 
 
 def users_classes(kind: type) -> list[type]:
-    """The class and its bases, without ours and Python's."""
-    return [base for base in kind.__mro__ if base.__module__.split(".")[0] not in ("shortcut_bench", "builtins", "abc")]
+    """The class and its bases, without ours and those of other libraries."""
+
+    def is_theirs(module: str) -> bool:
+        package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", None)
+        if package in ("shortcut_bench", "builtins"):
+            return False
+        return package == kind.__module__.partition(".")[0] or not file or is_users(Path(file).resolve())
+
+    return [base for base in kind.__mro__ if is_theirs(base.__module__)]
 
 
 @cache

@@ -28,7 +28,7 @@ class Registry(Generic[T]):
         module = getattr(entry, "__module__", None)
         if name in self._later and module == self._later[name] and name not in self.built_in:
             return  # Our module was imported for something else that it holds.
-        if self.gives_way(name) and module != self._later[name]:
+        if self.is_replaceable(name) and module != self._later[name]:
             del self.built_in[name]
             self._entries.pop(name, None)
         owner = self.built_in.get(name) or getattr(self._entries.get(name), "__module__", module)
@@ -37,7 +37,7 @@ class Registry(Generic[T]):
             raise InputError(f"the {self.kind} name {name!r} is taken by {owner}.\nRegister yours under another name.")
         self._entries[name] = entry
 
-    def gives_way(self, name: str) -> bool:
+    def is_replaceable(self, name: str) -> bool:
         """Whether this is a built-in name that a user may take."""
         return name in self._later and name in self.built_in
 

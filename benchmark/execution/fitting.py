@@ -75,13 +75,11 @@ def fit_and_evaluate(run: PlannedRun, tasks: Tasks, context: Context, turns: Tur
     predictor = fit_method(method, tasks, trainer)
     predictions = predict_splits(predictor, data, tasks.device)
     pictures = [] if data.info.private else [*trainer.pictures, *predictor_pictures(predictor, data, tasks.device)]
-    notes = model_notes(kind.name, config, data.info, has_stages=bool(trainer.logs))
+    notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor))
     fault = ""
     if notes["users_method"] or notes["users_encoder"]:
         images = as_tensor(data.splits[VALIDATION].images[:_IMAGES_FOR_A_RELOAD])
-        fault = why_not_reloadable(predictor, notes, images, tasks.device)
-        # After a failure `load_model` must refuse, and not rehearse its way to a model that is silently wrong.
-        notes["has_stages"] &= not fault
+        fault = notes["fault"] = why_not_reloadable(predictor, notes, images, tasks.device)
     facts = {
         "warnings": [fault] if fault else [],
         "leakage": probe_codes(predictor, data, tasks.device),

@@ -1,5 +1,6 @@
 """A finished model's file: its weights, and all that it takes to rebuild it without the training data."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,19 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import InputError, NewerFormat
+from shortcut_bench.core.needs import Need
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.methods.shared.method import METHODS, Method
-from shortcut_bench.methods.shared.rehearsal import untrained_predictor
+from shortcut_bench.methods.shared.rehearsal import blank_split, built_in_fit, untrained_predictor
 from shortcut_bench.nets.encoders import ENCODERS
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.records.record import FORMAT_VERSION
 from shortcut_bench.training.devices import place
+from shortcut_bench.training.objective import Objective
+from shortcut_bench.training.recipes import Origin
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.tensor_files import decode_tensors, encode_tensors, load_state
 
@@ -25,7 +29,7 @@ Notes = dict[str, Any]
 _CURE = "Keep all that is fitted in parameters or buffers, and define blank(self, nets) to return an untrained copy."
 
 
-def model_notes(method: str, config: dict[str, Any], info: DataInfo, has_stages: bool) -> Notes:
+def model_notes(method: str, config: dict[str, Any], info: DataInfo, origin: Origin | None) -> Notes:
     return {
         "format_version": FORMAT_VERSION,
         "method": method,
@@ -35,7 +39,7 @@ def model_notes(method: str, config: dict[str, Any], info: DataInfo, has_stages:
         "model": config["model"] | {"weights": ""},
         "users_method": method not in METHODS.built_in,
         "users_encoder": config["model"]["encoder"] not in ENCODERS.built_in,
-        "has_stages": has_stages,
+        "origin": origin,
         "image_shape": info.image_shape,
         "class_names": info.class_names,
         "n_shortcuts": len(info.shortcut_names),
@@ -57,6 +61,8 @@ def read_model(path: Path) -> tuple[nn.Module, Notes]:
         raise NewerFormat(f"{path} has format {notes['format_version']}: upgrade Shortcut Bench to read it")
     METHODS.check_owner(notes["method"], notes.get("users_method"))
     ENCODERS.check_owner(notes["model"]["encoder"], notes.get("users_encoder"))
+    if notes.get("fault") and METHODS.get(notes["method"]).blank is Method.blank:
+        raise InputError(f"cannot load {path}: {notes['fault']}")
     try:
         return _rebuild(weights, notes), notes
     except RuntimeError as error:
@@ -68,33 +74,48 @@ def read_model(path: Path) -> tuple[nn.Module, Notes]:
 def why_not_reloadable(predictor: nn.Module, notes: Notes, images: Tensor, device: torch.device) -> str:
     """Empty if the predictor, saved and loaded again, gives the same scores for these images."""
     try:
-        rebuilt = _rebuild({name: value.cpu() for name, value in predictor.state_dict().items()}, notes)
-        scores = map_images(rebuilt, images, torch.device("cpu"))
-    except Exception as error:  # a user's blank() or fit() may fail in any way
+        scores = map_images(_rebuild(*decode_tensors(encode_model(predictor, notes))), images, torch.device("cpu"))
+    except Exception as error:  # a user's code may fail in any way
         return f"the saved model will not load ({' '.join(describe_mistake(error).split())[:200]}). {_CURE}"
-    # Another device rounds differently.
+    expected, again = (map_images(predictor, images, device).cpu() for _ in range(2))
+    # Another device rounds differently, and a predictor that draws at random cannot be compared at all.
     tolerance = 1e-4 if device.type == "cpu" else 1e-2
-    if not torch.allclose(scores, map_images(predictor, images, device).cpu(), atol=tolerance, rtol=tolerance):
+    is_same = scores.shape == expected.shape and torch.allclose(scores, expected, atol=tolerance, rtol=tolerance)
+    if torch.equal(expected, again) and not is_same:
         return f"the saved model predicts differently once it is loaded again. {_CURE}"
     return ""
-
-
-def _untrained(method: Method, nets: Networks, notes: Notes, names: set[str]) -> nn.Module:
-    """What `blank` gives, unless the method leaves that to us and its weights' `names` are not a classifier's."""
-    with torch.random.fork_rng([]):
-        predictor = method.blank(nets)
-    may_rehearse = type(method).blank is Method.blank and (method.name in METHODS.built_in or notes.get("has_stages"))
-    if not may_rehearse or predictor.state_dict().keys() == names:
-        return predictor
-    training = parse(TrainingSettings, notes.get("training", {}), "training")
-    return untrained_predictor(method, nets, training, notes.get("n_shortcuts", 2))
 
 
 def _rebuild(weights: dict[str, Tensor], notes: Notes) -> nn.Module:
     method = parse(METHODS.get(notes["method"]), notes["settings"], f"methods.{notes['method']}")
     model = parse(ModelSettings, notes["model"], "model")
     nets = Networks(model, tuple(notes["image_shape"]), len(notes["class_names"]))
-    predictor = _untrained(method, nets, notes, set(weights))
+    with torch.random.fork_rng([]):
+        predictor = method.blank(nets)
+        if type(method).blank is Method.blank and predictor.state_dict().keys() != weights.keys():
+            derived = _derived(method, nets, notes)
+            predictor = predictor if derived is None else derived
     load_state(predictor, weights)
-    # A rehearsal hands its stages back frozen, and users fine-tune what they load.
-    return place(predictor, torch.device("cpu")).eval().requires_grad_()
+    return place(predictor, torch.device("cpu")).eval()
+
+
+def _derived(method: Method, nets: Networks, notes: Notes) -> nn.Module | None:
+    """An untrained predictor of a method that defines no `blank`, and does not return the suite's classifier."""
+    if method.name not in METHODS.built_in and notes.get("origin"):
+        origin = Origin(*notes["origin"])
+        # Only among classes that are loaded already: a model's file never makes us import anything.
+        known = [kind for kind in _subclasses(Objective) if kind.__qualname__ == origin.objective]
+        if known := [kind for kind in known if kind.__module__ == type(method).__module__] or known:
+            split = blank_split(nets, "", Need.TRAINING_GROUPS in method.needs, notes["n_shortcuts"])
+            return known[-1](nets, split, **origin.settings).get_submodule(origin.path)
+    if built_in_fit(method):
+        training = parse(TrainingSettings, notes.get("training", {}), "training")
+        # A rehearsal hands its stages back frozen, and users fine-tune what they load.
+        return untrained_predictor(method, nets, training).requires_grad_()
+    return None
+
+
+def _subclasses(kind: type[Objective]) -> Iterator[type[Objective]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

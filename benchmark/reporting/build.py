@@ -54,6 +54,9 @@ class Report:
                 terminal.show(overview_table(found, style), list(filter(None, [verdict.headline, verdict.caveat])))
             else:
                 terminal.show(detail_tables.validation_table(found, style))
+        for result in self.findings[0].rows:
+            for warning in dict.fromkeys(w for trial in result.trials for run in trial.records for w in run.warnings):
+                warn(plain(f"{result.row.name}: {warning}"))
         sweeps = " + ".join(plan.sweep_id for plan in self.findings[0].sweep.parts)
         say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
 

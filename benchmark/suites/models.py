@@ -12,6 +12,7 @@ from shortcut_bench.core.code_versions import code_version
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import parse
 from shortcut_bench.nets.encoders import BACKBONES, ENCODERS, conv_widths
+from shortcut_bench.nets.own_encoders import leaves_weights_to_us
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.weights import find_weights
 
@@ -38,6 +39,8 @@ def resolve_model(table: Mapping[str, Any], image_size: object) -> ModelSettings
     model = replace(model, contents=model_contents(model, download=True))
     if is_ours and model.weights:
         ENCODERS.get(model.encoder)((3, smallest, smallest), model)  # stops here if the weights do not fit
+    elif model.weights and isinstance(image_size, int):
+        leaves_weights_to_us(ENCODERS.get(model.encoder), (3, image_size, image_size), model)  # or if nobody loads them
     return model
 
 

@@ -105,7 +105,7 @@ def all_recipes(suite: Suite) -> dict[str, RowRecipe]:
     grids.grid_of(TrainingSettings, suite.training, "training")
     recipes = {name: _recipe(name, f"methods.{name}", {"method": name}, suite) for name in METHODS.names()}
     for name, table in suite.rows.items():
-        if (name in recipes and not METHODS.gives_way(name)) or name == "all" or not fullmatch(NAME_PATTERN, name):
+        if (name in recipes and not METHODS.is_replaceable(name)) or name == "all" or not fullmatch(NAME_PATTERN, name):
             raise InputError(
                 f"a row cannot be called {name!r}.\n"
                 "Use letters, digits and _, and no method's name: a method's own row is set under [methods.<name>]."

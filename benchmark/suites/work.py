@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from shortcut_bench.core.hashing import digest
-from shortcut_bench.methods.shared.method import METHODS, Method
-from shortcut_bench.methods.shared.rehearsal import TYPICAL_EXAMPLES, AskedStage, stages_of
+from shortcut_bench.methods.shared.method import Method
+from shortcut_bench.methods.shared.rehearsal import TYPICAL_EXAMPLES, AskedStage, built_in_fit, stages_of
 from shortcut_bench.nets.networks import TOO_LARGE
 from shortcut_bench.training.settings import TrainingSettings
 
@@ -26,8 +26,8 @@ class WorkEstimator:
 
     def work_of(self, method: Method, training: TrainingSettings) -> Work:
         steps = training.length(TYPICAL_EXAMPLES)
-        if method.name not in METHODS.built_in:
-            # A user's `fit` may train in a loop of its own, which a login node is no place for.
+        has_own_guesses = type(method).cost is not Method.cost or type(method).shared_stage is not Method.shared_stage
+        if has_own_guesses or built_in_fit(method) is None:
             stage, stage_cost = method.shared_stage() or (None, 0.0)
             shares = "" if stage is None else digest([stage, training.identity() | {"class_balanced": False}])
             return Work(shares, stage_cost * steps, method.cost() * steps)

@@ -115,7 +115,7 @@ def _model_bytes(run: PlannedRun) -> int:
     try:
         if run.row.method in METHODS.built_in:
             method = parse(METHODS.get(run.row.method), config["method"], "methods")
-            model = untrained_predictor(method, nets, TrainingSettings(), n_shortcuts=2)
+            model = untrained_predictor(method, nets, TrainingSettings())
         else:
             model = nets.classifier()
     except TOO_LARGE as error:

@@ -19,7 +19,6 @@ from shortcut_bench.methods.shared.method import METHODS, Method, search_space_o
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.records.record import StageLog
 from shortcut_bench.testing.capture import CheckedStep
 from shortcut_bench.testing.toy_data import toy_data
 from shortcut_bench.training.gpu.drivers import usable_gpus
@@ -58,10 +57,11 @@ def check_method(method: str | type[Method], **settings: Any) -> None:
 
 
 class _Trial:
+    trainer: Trainer
+    """Of the latest fit."""
+
     def __init__(self, method: Method, data: PreparedData, folder: Path) -> None:
         self.method, self.data, self.folder = method, data, folder
-        self.logs: list[StageLog] = []
-        """Of the latest fit."""
         self.images = as_tensor(data.splits[GROUP_SELECT].images)
 
     def check_predictor(self) -> None:
@@ -78,7 +78,7 @@ class _Trial:
             "an image's scores depend on the rest of its batch, or are random.",
         )
         config = {"method": as_table(self.method), "training": as_table(_TRAINING), "model": as_table(_MODEL)}
-        notes = model_notes(self.method.name, config, self.data.info, has_stages=bool(self.logs))
+        notes = model_notes(self.method.name, config, self.data.info, self.trainer.origins.get(self.predictor))
         fault = why_not_reloadable(self.predictor, notes, self.images, torch.device("cpu"))
         _require(not fault, fault)
 
@@ -108,7 +108,7 @@ class _Trial:
             for graphs in (False, True)
         )
         # A failed capture falls back to eager steps, which would agree with eager steps and prove nothing.
-        for log in self.logs:
+        for log in self.trainer.logs:
             is_captured = log.path == "cuda_graph" or log.steps <= WARM_UP_STEPS
             _require(is_captured, f"{log.name} could not be captured as a CUDA graph: {log.fallback_reason}")
         _require(torch.allclose(eager, replayed, atol=1e-2, rtol=1e-2), "as a CUDA graph it gave other scores.")
@@ -138,7 +138,7 @@ class _Trial:
         trainer = replace(
             Trainer(nets, _TRAINING, 0, tasks.device, self.folder / cache, self.method.capturable), **changes
         )
-        self.logs = trainer.logs
+        self.trainer = trainer
         return fit_method(self.method, tasks, trainer)
 
     def _scores(self, predictor: nn.Module) -> Tensor:

@@ -22,6 +22,6 @@ def augment(images: Tensor, kind: str, generator: torch.Generator) -> Tensor:
 
 def _shifted(positions: Tensor, generator: torch.Generator) -> Tensor:
     n, size = positions.shape
-    reach = max(1, size // 8)
-    offsets = torch.randint(-reach, reach + 1, (n, 1), generator=generator, device=positions.device)
+    furthest = max(1, size // 8)
+    offsets = torch.randint(-furthest, furthest + 1, (n, 1), generator=generator, device=positions.device)
     return (positions + offsets).clamp(0, size - 1)

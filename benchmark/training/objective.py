@@ -21,7 +21,8 @@ class Objective(nn.Module):
     """Raise it when a built-in stage's results change."""
     stage_key: str = ""
     """Set once it is trained. A trained stage may be a setting of a later one."""
-    _authors: tuple[str, ...] = ()
+    _users_code: tuple[str, ...] = ()
+    """The user's classes that went into it, which tell it from a stage with the same key."""
     step_cost: ClassVar[float] = 1.0
     """A built-in stage's work a step, in plain classifier steps. It only guides how jobs are packed."""
 

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
@@ -16,6 +16,14 @@ from shortcut_bench.core.task import Split, tensor_digest
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.settings import TrainingSettings
+
+
+class Origin(NamedTuple):
+    """A module is `objective(nets, split, **settings).get_submodule(path)`."""
+
+    objective: str
+    settings: dict[str, Any]
+    path: str
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,19 @@ class Recipe:
         return digest([self._contents(), self.steps, self.key()])
 
     def earlier_stages(self) -> list[Objective]:
-        return list(_stages_in(self.settings))
+        return [value for value in _leaves(self.settings) if isinstance(value, Objective)]
+
+    def users_classes(self) -> list[type]:
+        """The key knows the objective only by its name, and a dataclass only by its fields."""
+        kinds = [self.objective, *(type(value) for value in _leaves(self.settings) if dataclasses.is_dataclass(value))]
+        return [kind for kind in kinds if not is_built_in(kind)]
+
+    def origins(self, stage: Objective) -> dict[nn.Module, Origin]:
+        """For each part of the stage. There are none if a setting could not be saved with a model."""
+        if not all(isinstance(value, bool | int | float | str | None) for value in _leaves(self.settings)):
+            return {}
+        name = self.objective.__qualname__
+        return {part: Origin(name, dict(self.settings), path) for path, part in stage.named_modules()}
 
     def _contents(self) -> list[Any]:
         # The split's weights carry class_balanced, and `steps` carries the length.
@@ -56,23 +76,23 @@ class Recipe:
         ]
 
 
-def is_built_in(objective: type[Objective]) -> bool:
+def is_built_in(objective: type) -> bool:
     return objective.__module__.startswith("shortcut_bench.")
 
 
-def full_name(objective: type[Objective]) -> str | None:
+def full_name(objective: type) -> str | None:
     """A name that means this class and no other. One that a function made, or a later one hides, has none."""
     module, path = sys.modules.get(objective.__module__), objective.__qualname__
     found = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), module)
     return f"{objective.__module__}.{path}" if found is objective else None
 
 
-def _stages_in(value: Any) -> Iterator[Objective]:
-    if isinstance(value, Objective):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple):
         for item in [value[name] for name in sorted(value)] if isinstance(value, Mapping) else value:
-            yield from _stages_in(item)
+            yield from _leaves(item)
+    else:
+        yield value
 
 
 def _key_part(value: Any) -> Any:

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from shortcut_bench.cache.locks import locked
 from shortcut_bench.core.hashing import digest, seed_from
@@ -25,7 +26,7 @@ from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath, why_eager
 from shortcut_bench.training.gpu.turns import Turns
 from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS, train
 from shortcut_bench.training.objective import Objective
-from shortcut_bench.training.recipes import Recipe, full_name, is_built_in
+from shortcut_bench.training.recipes import Origin, Recipe, full_name
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.step import Step
 from shortcut_bench.training.tensor_files import load_state
@@ -61,7 +62,9 @@ class Trainer:
     logs: list[StageLog] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    _users_objectives: dict[type, int] = field(default_factory=dict, init=False)
+    origins: WeakKeyDictionary[nn.Module, Origin] = field(default_factory=WeakKeyDictionary, init=False)
+    """How each part of a finished stage can be built again."""
+    _users_classes: dict[type, int] = field(default_factory=dict, init=False)
 
     def stage(
         self,
@@ -93,9 +96,10 @@ class Trainer:
         recipe = Recipe(
             objective, settings, self.nets.settings, config, split, self.seed, steps, is_snapshot, self.plugin_version
         )
-        authors = self._authors_of(recipe)
-        module = self._obtain(recipe, digest([recipe.key(), authors]) if authors else recipe.key())
-        module.stage_key, module._authors = recipe.finished_key(), authors
+        classes = self._users_code_in(recipe)
+        module = self._obtain(recipe, digest([recipe.key(), classes]) if classes else recipe.key())
+        module.stage_key, module._users_code = recipe.finished_key(), classes
+        self.origins.update(recipe.origins(module))
         module.zero_grad()
         return cast(Stage, module.eval().requires_grad_(False))
 
@@ -118,14 +122,14 @@ class Trainer:
     def _size_of(self, split: Split) -> int:
         return len(split)
 
-    def _authors_of(self, recipe: Recipe) -> tuple[str, ...]:
+    def _users_code_in(self, recipe: Recipe) -> tuple[str, ...]:
         """Which of a user's classes made this stage and those that it builds on. Two classes may share a name."""
-        authors = [author for stage in recipe.earlier_stages() for author in stage._authors]
-        if not is_built_in(recipe.objective):
+        classes = [name for stage in recipe.earlier_stages() for name in stage._users_code]
+        for kind in recipe.users_classes():
             # Nothing says that a class with no full name is another run's too, so it is kept to this run.
-            place_in_run = self._users_objectives.setdefault(recipe.objective, len(self._users_objectives))
-            authors.append(full_name(recipe.objective) or f"{self.run_id}/{place_in_run}")
-        return tuple(authors)
+            place_in_run = self._users_classes.setdefault(kind, len(self._users_classes))
+            classes.append(full_name(kind) or f"{self.run_id}/{place_in_run}")
+        return tuple(classes)
 
     def _obtain(self, recipe: Recipe, name: str) -> Objective:
         """Load the stage from the cache, and train whatever steps it lacks."""

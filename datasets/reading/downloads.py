@@ -1,4 +1,8 @@
-"""Fetching a public file. Nothing gets its final name until its checksum is right."""
+"""Fetching a public file. Nothing gets its final name until its checksum is right.
+
+torchvision's downloader imports torch and leaves a bad file under the final name. pooch has no mirrors, no lock between
+processes and no way to tell a quota's web page from a damaged file, which is most of what stands here.
+"""
 
 import hashlib
 from collections.abc import Sequence

@@ -65,7 +65,7 @@ def _for_every_class(rare: np.ndarray, rates: np.ndarray, images: ImageList, pla
     plan.notes.append(
         f"No group was rare with {some(names)} in training, so anti has the group that goes with it least."
     )
-    return np.where(lacking[:, None], lift == lift.min(axis=1, keepdims=True), rare)
+    return np.where(lacking.reshape(-1, 1), lift == lift.min(axis=1, keepdims=True), rare)
 
 
 def _like_training(images: ImageList, rates: np.ndarray, plan: SplitPlan) -> np.ndarray:

@@ -56,7 +56,7 @@ class Method(ABC):
     def blank(self, nets: "Networks") -> "nn.Module":
         """An untrained predictor that the saved weights fit. Buffers take the saved shapes.
 
-        A method that trains in stages need not define it: a rehearsal of `fit` gives one.
+        It need not be defined if `fit` returns a part of a stage whose settings are plain values.
         """
         return nets.classifier()
 

@@ -1,7 +1,12 @@
-"""Calling `fit` on a few blank images, with no training, to see which stages it asks for and what it returns."""
+"""Calling `fit` on a few blank images, with no training, to see which stages it asks for and what it returns.
 
+Only our own `fit` is ever rehearsed. A user's may write files, or loop until a score is reached.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +35,12 @@ class AskedStage(NamedTuple):
     """In plain classifier steps."""
 
 
-class _Enough(Exception):
+class _FirstStageSeen(Exception):
     pass
 
 
 @dataclass
-class _Understudy(Trainer):
+class _RehearsalTrainer(Trainer):
     only_the_first: bool = False
     asked: list[AskedStage] = field(default_factory=list)
 
@@ -45,36 +50,44 @@ class _Understudy(Trainer):
     def _obtain(self, recipe: Recipe, name: str) -> Objective:
         self.asked.append(AskedStage(name, recipe.steps * recipe.objective.step_cost))
         if self.only_the_first:
-            raise _Enough
+            raise _FirstStageSeen
         return recipe.objective(self.nets, recipe.split, **recipe.settings)
+
+
+def built_in_fit(method: Method) -> Callable[[Method, Task, Trainer], nn.Module] | None:
+    """The `fit` of the method, if it is ours, or of the built-in method that it extends."""
+    ours = (
+        kind for kind in type(method).__mro__ if kind.__module__.startswith("shortcut_bench.") and kind is not Method
+    )
+    return next((vars(kind)["fit"] for kind in ours if "fit" in vars(kind)), None)
 
 
 def stages_of(method: Method, training: TrainingSettings, only_the_first: bool = False) -> list[AskedStage]:
     """With `only_the_first` it builds no network, and so is quick enough for every candidate of a large grid."""
-    trainer = _Understudy(_TINY_NETS, training, 0, torch.device("cpu"), Path(), only_the_first=only_the_first)
-    with suppress(_Enough):
+    trainer = _RehearsalTrainer(_TINY_NETS, training, 0, torch.device("cpu"), Path(), only_the_first=only_the_first)
+    with suppress(_FirstStageSeen):
         _rehearse(method, trainer)
     return trainer.asked
 
 
-def untrained_predictor(method: Method, nets: Networks, training: TrainingSettings, n_shortcuts: int) -> nn.Module:
-    return _rehearse(method, _Understudy(nets, training, 0, torch.device("cpu"), Path()), n_shortcuts)
+def untrained_predictor(method: Method, nets: Networks, training: TrainingSettings) -> nn.Module:
+    return _rehearse(method, _RehearsalTrainer(nets, training, 0, torch.device("cpu"), Path()))
 
 
-def _rehearse(method: Method, trainer: Trainer, n_shortcuts: int = 2) -> nn.Module:
-    n_classes = trainer.nets.n_classes
-    groups = torch.arange(n_classes * n_shortcuts).repeat_interleave(2)
-    images = torch.zeros((), dtype=torch.uint8).expand(len(groups), *trainer.nets.image_shape)
+def blank_split(nets: Networks, name: str, with_groups: bool, n_shortcuts: int = 2) -> Split:
+    """Two black images of each group."""
+    groups = torch.arange(nets.n_classes * n_shortcuts).repeat_interleave(2)
+    images = torch.zeros((), dtype=torch.uint8).expand(len(groups), *nets.image_shape)
+    split = Split(images, groups // n_shortcuts, nets.n_classes)
+    vars(split)["images_digest"] = name
+    return split.grouped_by(groups % n_shortcuts, n_shortcuts) if with_groups else split
 
-    def split(name: str, with_groups: bool) -> Split:
-        blank = Split(images, groups // n_shortcuts, n_classes)
-        vars(blank)["images_digest"] = name
-        return blank.grouped_by(groups % n_shortcuts, n_shortcuts) if with_groups else blank
 
-    train = split(
-        "oracle" if Need.SHORTCUT_FREE_DATA in method.needs else "train", Need.TRAINING_GROUPS in method.needs
-    )
-    held_out = split("groups", True) if Need.VALIDATION_GROUPS in method.needs else None
+def _rehearse(method: Method, trainer: Trainer) -> nn.Module:
+    fit, needs, split = built_in_fit(method), method.needs, partial(blank_split, trainer.nets)
+    assert fit
+    train = split("oracle" if Need.SHORTCUT_FREE_DATA in needs else "train", Need.TRAINING_GROUPS in needs)
+    held_out = split("groups", True) if Need.VALIDATION_GROUPS in needs else None
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        return method.fit(Task(train, split("validation", False), held_out), trainer)
+        return fit(method, Task(train, split("validation", False), held_out), trainer)

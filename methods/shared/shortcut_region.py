@@ -7,7 +7,7 @@ COLOUR_STEPS = (64, 16, 4)
 SMOOTHING = 1e-3
 SEED_LEVEL, SHARP_LEVEL, SOFT_LEVEL = 0.8, 0.4, 0.2
 """Of the peak. The region starts where the evidence is strongest, and takes in the weaker evidence near it."""
-REACH = 1 / 16
+NEAR = 1 / 16
 """What counts as near, as a share of the image's shorter side."""
 SOFT_EDGE = 0.35
 """Evidence just outside the region above this share of that inside: it fades, so follow it further, with a margin."""
@@ -50,14 +50,14 @@ def strongest_region(evidence: np.ndarray) -> np.ndarray:
 
     if evidence.max() <= 0:
         return np.zeros(evidence.shape, bool)
-    square, reach = np.ones((3, 3)), max(1, round(REACH * min(evidence.shape)))
+    square, radius = np.ones((3, 3)), max(1, round(NEAR * min(evidence.shape)))
 
     def near_the_peak(level: float) -> np.ndarray:
-        near = ndimage.binary_dilation(evidence >= level * evidence.max(), square, reach)
+        near = ndimage.binary_dilation(evidence >= level * evidence.max(), square, radius)
         return np.asarray(ndimage.binary_propagation(evidence >= SEED_LEVEL * evidence.max(), square, mask=near))
 
     region = near_the_peak(SHARP_LEVEL) & (evidence >= SHARP_LEVEL * evidence.max())
     rim = ndimage.binary_dilation(region, square) & ~region
     if rim.any() and evidence[rim].mean() > SOFT_EDGE * evidence[region].mean():
-        region = ndimage.binary_dilation(near_the_peak(SOFT_LEVEL), square, reach)
+        region = ndimage.binary_dilation(near_the_peak(SOFT_LEVEL), square, radius)
     return np.asarray(ndimage.binary_fill_holes(region))

@@ -44,6 +44,11 @@ def flat(shape, settings):
     return nn.Sequential(nn.Flatten(), nn.Linear(768, 4))
 
 
+def only_mentions_them(shape, settings):
+    print(settings)
+    return flat(shape, settings)
+
+
 def loads_its_own(shape, settings):
     encoder = flat(shape, settings)
     encoder[1].load_state_dict(torch.load(settings.weights))
@@ -56,13 +61,13 @@ def planned(weights, *sets):
     return candidate.run_ids, sb.Networks(parse(ModelSettings, candidate.config["model"], "model"), (3, 16, 16), 2)
 
 
-@pytest.mark.parametrize("factory", [flat, loads_its_own])
+@pytest.mark.parametrize("factory", [flat, only_mentions_them, loads_its_own])
 def test_a_users_encoder_gets_its_weights_which_count_by_their_contents(tmp_path, factory):
     sb.register_encoder("mine")(factory)
     one, other, ids = flat(None, None), flat(None, None), []
     for saved, name in ((one, "a.pth"), (one, "moved/a.pth"), (other, "a.pth")):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        torch.save((saved if factory is flat else saved[1]).state_dict(), tmp_path / name)
+        torch.save((saved[1] if factory is loads_its_own else saved).state_dict(), tmp_path / name)
         run_ids, nets = planned(tmp_path / name, "model.encoder=mine")
         assert same_weights(nets.encoder()[0], saved)
         ids.append(run_ids)
@@ -112,6 +117,31 @@ def test_two_objectives_with_one_name_share_no_stage_nor_any_that_builds_on_it(t
         seconds.append(trainers[run].stage(Copies, train, first=trainers[run].stage(objective, train)))
     assert not same_weights(*seconds)
     assert not any(log.reused for trainer in trainers.values() for log in trainer.logs)
+
+
+@dataclass(frozen=True)
+class Up:
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Down(Up):
+    pass
+
+
+class Follows(sb.CrossEntropy):
+    def __init__(self, nets, train, way):
+        super().__init__(nets, train)
+        self.sign = -1 if isinstance(way, Down) else 1
+
+    def loss(self, batch):
+        return self.sign * super().loss(batch)
+
+
+def test_two_dataclasses_with_equal_fields_share_no_stage(tmp_path):
+    assert not same_weights(
+        *(toy_trainer(tmp_path).stage(Follows, toy_task().train, way=way) for way in (Up(), Down()))
+    )
 
 
 def test_a_methods_fields_may_have_the_names_of_a_suites_keys():

@@ -187,7 +187,7 @@ class Findings:
         present = [name for name in self.distributions if all(TEST_PREFIX + name in run for run in runs)]
         splits = {name: [run[TEST_PREFIX + name] for run in runs] for name in present}
         if present == self.distributions:
-            splits[ALL] = [metrics.pool(run[TEST_PREFIX + name] for name in present) for run in runs]
+            splits[ALL] = [metrics.union(run[TEST_PREFIX + name] for name in present) for run in runs]
             scores.groups = by_group(self._sample(ALL, splits[ALL][0]), splits[ALL])
             scores.collapsed = sum(map(metrics.is_collapsed, splits[ALL]))
         for name, seeds in splits.items():

@@ -16,7 +16,7 @@ METRICS = {
 COLLAPSE_SHARE = 0.9
 
 
-def pool(splits: Iterable[Predictions]) -> Predictions:
+def union(splits: Iterable[Predictions]) -> Predictions:
     """The union of several splits."""
     parts = list(splits)
     names = [field.name for field in dataclasses.fields(Predictions)]

@@ -1,4 +1,4 @@
-"""How runs are packed into jobs, and how a pool of workers gets through them."""
+"""How runs are packed into jobs, and how a supervisor's workers get through them."""
 
 import os
 import signal
@@ -89,7 +89,7 @@ def test_there_is_a_worker_for_each_core_or_gpu(device, local, expected):
 
 @pytest.fixture
 def train_with(sweep, monkeypatch):
-    """Runs a real pool over one job of four seeds, with `act(seed)` in place of training, since there may be no GPU.
+    """Runs a real supervisor over one job of four seeds, with `act(seed)` in place of training on a GPU.
 
     Returns each seed's record, and the (pid, device, seeds) of each job that a worker was sent.
     """

@@ -59,7 +59,7 @@ def test_a_group_of_16_makes_the_worst_group_uncertain_even_when_it_scores_best(
 
 def test_an_image_shown_in_three_distributions_counts_once():
     once = scoring(150, 200)
-    alone, thrice = estimate("accuracy", once), estimate("accuracy", metrics.pool([once] * 3))
+    alone, thrice = estimate("accuracy", once), estimate("accuracy", metrics.union([once] * 3))
     assert (thrice.low, thrice.high) == pytest.approx((alone.low, alone.high), abs=0.05)
 
 
