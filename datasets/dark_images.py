@@ -27,7 +27,7 @@ def dark_image_warnings(source: Source, images: Sequence[Any] | np.ndarray, pixe
     if not (count := sum(header is not None and is_deep(header) for header in headers)):
         return []
     cure = (
-        "Set data.white_level to the value that is white: 4095 for 12 bits, or 65535 to keep them as they are."
+        'Set data.white_level: 4095 for 12 bits, "brightest" to stretch each, or 65535 to keep them as they are.'
         if isinstance(source, OwnData)
         else "Have the source stretch them."
     )

@@ -28,8 +28,8 @@ def to_8_bits(
     low, high = 0.0, 1.0 if image.mode == "F" else 4095.0 if twelve_bits else 65535.0
     if white_level == "brightest":
         high = values.max()
-    elif white_level is not None:
-        high = white_level
+    elif white_level is not None and not (image.mode == "F" and values.max() <= 1):
+        values, high = values.clip(0), white_level
         if values.max() > high:
             raise Unreadable(f'has values up to {values.max():g}; raise data.white_level, or set it to "brightest"')
     if values.min() < low or values.max() > high:

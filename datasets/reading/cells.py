@@ -8,7 +8,9 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d+)?")
 """With a decimal point or comma, but not 1,234, which could be either of two numbers."""
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
-_NO_VALUE = {"nan", "na", "n/a", "<na>", "null", "none", "\\n", "?", "-", "."}
+_NO_VALUE = {"nan", "na", "n/a", "<na>", "null", "\\n", "?", "-", "."}
+PROGRAMS_GAPS = {"nan", "NaN", "<NA>", "null", "NULL", "None"}
+"""What programs write for no value. Nobody's id is one of these."""
 
 
 def tidied(value: str | float) -> str:
@@ -27,7 +29,8 @@ def is_blank(cell: str) -> bool:
 
 
 def gaps_among_numbers(column: Iterable[str]) -> set[str]:
-    """The words, such as `nan`, that stand for no value in a column of numbers. Among names, they are names."""
+    """The words, such as `nan`, that stand for no value among numbers or booleans. Among names, they are names."""
     cells = {cell for cell in column if not is_blank(cell)}
-    gaps = {cell for cell in cells if cell.casefold() in _NO_VALUE}
-    return gaps if gaps and gaps != cells and all(as_number(cell) is not None for cell in cells - gaps) else set()
+    gaps = {cell for cell in cells if cell.casefold() in _NO_VALUE or cell in PROGRAMS_GAPS}
+    are_numbers = all(as_number(cell) is not None or cell.casefold() in ("true", "false") for cell in cells - gaps)
+    return gaps if gaps != cells and are_numbers else set()

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,12 @@ class Row(NamedTuple):
 
 
 def read_rows(
-    path: Path, columns: Mapping[str, str], what: str, encoding: str | None = None, trust_quotes: bool = False
+    path: Path,
+    columns: Mapping[str, str],
+    what: str,
+    encoding: str | None = None,
+    trust_quotes: bool = False,
+    names_image: Callable[[str], bool] = is_image_name,
 ) -> Iterator[Row]:
     """`columns` maps a key, such as `data.label_column`, to a column's name. Cells come under the same keys."""
     lines = read_lines(path, what, encoding)
@@ -46,7 +51,8 @@ def read_rows(
             line, end = end + 1, start + 1 + reader.line_num
             if end > line:
                 list(csv.reader(lines[line - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
-                if not trust_quotes and _are_several_rows(lines[line - 1 : end], delimiter, header, positions.values()):
+                spanned = [[cell.strip(' "') for cell in text.split(delimiter)] for text in lines[line - 1 : end]]
+                if not trust_quotes and _are_several_rows(spanned, len(header), positions.values(), names_image):
                     raise InputError(
                         f'{path}, line {line}: a quote (") opens here and closes on line {end}, so the rows '
                         "between become one cell.\nRemove both quotes. For a table of your own in which they "
@@ -100,11 +106,12 @@ def _header(path: Path, lines: list[str], columns: Mapping[str, str]) -> tuple[i
     raise unknown_name("column", name, [_shown(cell) for cell in cells[:60] if cell], where)
 
 
-def _are_several_rows(lines: list[str], delimiter: str, header: list[str], used: Collection[int]) -> bool:
+def _are_several_rows(
+    rows: list[list[str]], width: int, used: Collection[int], names_image: Callable[[str], bool]
+) -> bool:
     """Whether two of one record's lines name an image in a used column or, if none does, have a whole row's cells."""
-    rows = [[cell.strip(' "') for cell in line.split(delimiter)] for line in lines]
-    naming = sum(any(is_image_name(cells[index]) for index in used if index < len(cells)) for cells in rows)
-    return (naming or sum(len(cells) >= len(header) for cells in rows)) > 1
+    naming = sum(any(names_image(cells[index]) for index in used if index < len(cells)) for cells in rows)
+    return (naming or sum(len(cells) >= width for cells in rows)) > 1
 
 
 def _check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:

@@ -69,8 +69,12 @@ def _windowed(stored: np.ndarray, scan: Any) -> tuple[np.ndarray, float, float]:
     from pydicom.pixels import apply_modality_lut
     from pydicom.pixels.processing import apply_voi, apply_windowing
 
+    for name in ("RescaleSlope", "RescaleIntercept", "VOILUTFunction", "WindowCenter", "WindowWidth"):
+        if name in scan and scan[name].is_empty:  # An empty tag says nothing, but pydicom would compute with it.
+            del scan[name]
     values = apply_modality_lut(stored, scan)
-    if scan.get("WindowCenter") is not None and scan.get("WindowWidth"):
+    width = np.ravel(scan.get("WindowWidth", 0))[0]
+    if "WindowCenter" in scan and (width >= 1 or (width > 0 and scan.get("VOILUTFunction", "LINEAR") != "LINEAR")):
         # pydicom's output range depends on several tags, so ask it for the ends.
         low, high = apply_windowing(np.array([-np.inf, np.inf]), scan)
         return apply_windowing(values, scan), low, high

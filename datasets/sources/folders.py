@@ -18,8 +18,10 @@ from shortcut_bench.datasets.reading.names import SPLIT_NAMES, in_order
 from shortcut_bench.datasets.source import LabelledImages, register_source
 from shortcut_bench.datasets.sources.own_data.keys import SKIP, SPLIT_NAMES_EXAMPLE, OwnData
 from shortcut_bench.datasets.sources.own_data.suspect_folders import (
+    refuse_lone_folders,
     refuse_patients_cut_by_folders,
     refuse_unstated_splits,
+    warnings_of_repeated_folders,
 )
 
 
@@ -89,6 +91,9 @@ class Folders(OwnData):
         # Only the kinds of file are named, since warnings are saved with the results.
         kinds = sorted({Path(name).suffix.lower() for name in skipped if re.search(r"\.[A-Za-z]{1,5}$", name)})
         warning = f"Files without an image's extension were left out: {len(skipped):,} ({', '.join(kinds) or 'none'})."
+        warnings = [warning] if skipped else []
+        if self.levels is None and levels[-1:] == ["class"] and not self.patient_pattern:
+            warnings += warnings_of_repeated_folders((place.label, place.inner_path) for place in found)
         return LabelledImages(
             images=paths,
             labels=[class_names[name] for name in labels],
@@ -97,13 +102,15 @@ class Folders(OwnData):
             group_names=list(group_names) if "group" in levels else (),
             splits=splits if "split" in levels else None,
             patients=patients if self.patient_pattern or "patient" in levels else None,
-            warnings=[warning] if skipped else [],
+            warnings=warnings,
         )
 
     def _usual_levels(self, root: Path) -> list[str]:
         levels = ["class"] * (not self.class_pattern) + ["group"] * self.group_folders
         names = (_readable(entry.name).casefold() for entry in entries(root) if entry.is_dir())
         if self.split_names or 0 in map(SPLIT_NAMES.get, names):
+            if "class" in levels:
+                refuse_lone_folders([Path(entry) for entry in entries(root) if entry.is_dir()])
             return ["split", *levels]
         refuse_unstated_splits(root, levels)
         return levels

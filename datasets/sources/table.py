@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.core.settings import added_later
 from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS
-from shortcut_bench.datasets.reading.cells import gaps_among_numbers, is_blank, tidied
+from shortcut_bench.datasets.reading.cells import PROGRAMS_GAPS, gaps_among_numbers, is_blank, tidied
 from shortcut_bench.datasets.reading.delimited import Row, read_rows
+from shortcut_bench.datasets.reading.finding import is_image_name
 from shortcut_bench.datasets.reading.image_paths import ImageFinder
 from shortcut_bench.datasets.reading.images import read_image
 from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable, unreadable_images
@@ -86,6 +88,10 @@ class Table(OwnData):
         # By name, so that sorting the spreadsheet changes nothing.
         paths = sorted(by_path, key=lambda path: (path.casefold(), path))
         cells = [by_path[path].cells for path in paths]
+        for each in categories:
+            if not each.given:  # A class or group may be in no row that is left, or in none whose image is on disk.
+                used = {row[each.key] for row in cells}
+                names[each.key] = {name: index for index, name in enumerate(filter(used.__contains__, names[each.key]))}
         warnings = []
         if repeats := len(rows) - len(paths) - missing:
             warnings.append(f"Rows that repeat an earlier one, and count once: {repeats:,}.")
@@ -121,7 +127,15 @@ class Table(OwnData):
         columns |= {key: name for key, name in ((SPLIT, self.split_column), (PATIENT, self.patient_column)) if name}
         columns |= filter_columns(keep, drop)
         what = "the table of labels (data.file)"
-        every_row = list(read_rows(Path(self.file), columns, what, self.encoding, self.allow_multiline_cells))
+        finder = self._finder()
+
+        def names_image(cell: str) -> bool:
+            with suppress(Unreadable):
+                return is_image_name(cell) or is_image_name(finder.find(cell))
+            return False
+
+        trusted = self.allow_multiline_cells
+        every_row = list(read_rows(Path(self.file), columns, what, self.encoding, trusted, names_image))
         if not every_row:
             raise InputError(f"{self.file} has a header and no rows.\nAdd a row for each image.")
         rows = filtered(every_row, keep, drop)
@@ -135,6 +149,9 @@ class Table(OwnData):
             return rows, []
         # The columns but not the values, which may be patients.
         return rows, [f"Rows chosen by {listed(sorted(set(chosen_by)))}: {len(rows):,} of {len(every_row):,}."]
+
+    def _finder(self) -> ImageFinder:
+        return ImageFinder(Path(self.images or Path(self.file).parent), Path(self.file).parent)
 
     def _tidy(self, row: Row, columns: dict[str, str]) -> None:
         for key, cell in row.cells.items():
@@ -163,7 +180,7 @@ class Table(OwnData):
         return kept
 
     def _read_patients(self, rows: list[Row]) -> None:
-        gaps = gaps_among_numbers(row.cells[PATIENT] for row in rows)
+        gaps = gaps_among_numbers(row.cells[PATIENT] for row in rows) | PROGRAMS_GAPS
         first: dict[str, Row] = {}
         for row in rows:
             if is_blank(patient := row.cells[PATIENT]) or patient in gaps:
@@ -187,7 +204,7 @@ class Table(OwnData):
         folder = Path(self.images or Path(self.file).parent)
         if not folder.is_dir():
             raise InputError(f"data.images is {folder}, which is not a folder.\nGive it relative to the suite file.")
-        finder = ImageFinder(folder, Path(self.file).parent)
+        finder = self._finder()
         by_path: dict[str, Row] = {}
         missing, problems = set(), {}
         for row in rows:

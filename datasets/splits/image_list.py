@@ -166,10 +166,11 @@ def _check_splits(images: ImageList) -> None:
     for split, word in enumerate(SPLIT_WORDS):
         counts = images.counts(images.rows(split)).sum(axis=1)
         absent = some([repr(images.class_names[label]) for label in np.flatnonzero(counts == 0)])
-        if absent and (split == TRAINING or not counts.any()):
+        if absent and (split == TRAINING or np.count_nonzero(counts) < 1 + (split == TESTING)):
             raise InputError(
                 f"the {word} split has no image of {absent}.\n"
-                "Every class needs training images, and three images (or patients) or more to reach every split."
+                "Every class needs training images, and at least two need test images. Where the splits are made for "
+                "you, a class needs three images (or patients) to reach all of them."
             )
         if absent:
             images.warnings.append(f"The {word} split has no image of {absent}.")

@@ -212,6 +212,8 @@ def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str =
 def _lacking_a_class(info: DataInfo) -> dict[str, str]:
     tests = {name: np.any(info.counts[TEST_PREFIX + name], axis=1) for name in info.distributions}
     tested = np.any(list(tests.values()), axis=0)
+    if tested.sum() < 2:
+        return dict.fromkeys([*tests, ALL], "The test images are all of one class.")
     lacking = {name: [repr(info.class_names[c]) for c in np.flatnonzero(tested & ~has)] for name, has in tests.items()}
     return {name: f"It has no image of {some(classes)}." for name, classes in lacking.items() if classes}
 

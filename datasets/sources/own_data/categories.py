@@ -99,8 +99,7 @@ class Categories:
                 cause = f"the {self.column!r} cell is {row.cells[self.key]!r}, so data.{self.role}_bins cannot place it"
                 raise row.error(self.file, cause, "Write a plain number, such as 58 or 1234.5.")
             row.cells[self.key] = names[bisect_right(self.bins, number)]
-        used = {row.cells[self.key] for row in rows}
-        return [name for name in names if name in used]
+        return names
 
     def _check_spelling(self, first: dict[str, Row], given: list[str]) -> None:
         spellings: dict[str, str] = {}

@@ -1,7 +1,8 @@
 """Refusing folders that would load, but probably not as the user means them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
@@ -16,7 +17,9 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 def refuse_unstated_splits(root: Path, levels: Sequence[str]) -> None:
     """For a root with no training folder, whose `levels` are assumed and not stated."""
     top = _folders_in(root)
-    splits_named = {_split_named_in(folder.name) for folder in top} - {None}
+    named = [folder for folder in top if _split_named_in(folder.name) is not None]
+    # Among other classes, `bullet_train` and `test_tube` are classes too, unless they hold folders as splits would.
+    splits_named = {_split_named_in(folder.name) for folder in named if named == top or _folders_in(folder)}
     deepest = top
     for _ in levels[1:]:
         deepest = [inner for folder in deepest for inner in _folders_in(folder)]
@@ -35,9 +38,34 @@ def refuse_unstated_splits(root: Path, levels: Sequence[str]) -> None:
     )
 
 
+def refuse_lone_folders(splits: Sequence[Path]) -> None:
+    """Unpacking often leaves `seg_train/seg_train/`, where the inner folder would be the only class."""
+    splits = [split for split in splits if _branches(split)]
+    if splits and all(len(_folders_in(split)) == 1 for split in splits):
+        raise InputError(
+            f"{splits[0]} holds one folder, which cannot be all of the classes.\n"
+            'If the classes are inside it, set data.levels = ["split", "any", "class"].'
+        )
+
+
+def warnings_of_repeated_folders(files: Iterable[tuple[str, str]]) -> list[str]:
+    """`files` has each image's class, and its path below the class's folder. Too uncertain a sign for a refusal."""
+    inner: dict[str, set[str]] = {}
+    for label, path in files:
+        if len(parts := Path(path).parts) > 1:
+            inner.setdefault(label, set()).add(parts[0].casefold())
+    for (label, own), (other, theirs) in permutations(inner.items(), 2):
+        if len(own) > 1 and own <= theirs:
+            return [
+                f"The classes {label!r} and {other!r} hold folders of the same names, so they may be splits or groups "
+                "and not classes. State data.levels to say which."
+            ]
+    return []
+
+
 def refuse_patients_cut_by_folders(pattern: str, files: Mapping[str, str]) -> None:
-    """`files` has a file for each patient. A pattern that does not mention `/` was not meant to run across one."""
-    if "/" in pattern:
+    """`files` has a file for each patient. A pattern that asks for no `/` was not meant to run across one."""
+    if "/" in re.sub(r"\[\^[^]]*]", "", pattern):
         return
     seen: dict[str, str] = {}
     for patient in files:

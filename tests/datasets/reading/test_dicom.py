@@ -39,6 +39,8 @@ def read(scan, folder):
     ("tags", "expected"),
     [
         (WINDOW, IN_WINDOW),
+        (WINDOW | {"VOILUTFunction": "", "RescaleSlope": None, "RescaleIntercept": None}, IN_WINDOW),
+        (WINDOW | {"WindowWidth": 0.5}, [0, 100, 105, 110, 120, 126, 200, 255]),
         ({"WindowCenter": [1128, 40], "WindowWidth": [256, 400]}, IN_WINDOW),
         (WINDOW | {"photometric": "MONOCHROME1"}, [255, 255, 204, 153, 51, 0, 0, 0]),
         ({"RescaleSlope": 1, "RescaleIntercept": -1024, "WindowCenter": 104, "WindowWidth": 256}, IN_WINDOW),
@@ -47,7 +49,15 @@ def read(scan, folder):
             [0, 100, 105, 110, 120, 125, 200, 255],
         ),
     ],
-    ids=["window", "first of two windows", "monochrome1", "hounsfield units", "no window"],
+    ids=[
+        "window",
+        "empty tags",
+        "no usable window",
+        "first of two windows",
+        "monochrome1",
+        "hounsfield units",
+        "no window",
+    ],
 )
 def test_a_scan_is_shown_through_its_window(tmp_path, tags, expected):
     assert read(scan_of(**tags), tmp_path)[0, :, 0].tolist() == expected

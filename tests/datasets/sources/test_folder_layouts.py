@@ -104,3 +104,31 @@ def test_the_manuals_pattern_finds_a_patient_at_any_depth(tmp_path):
     touch(tmp_path, "cat/2023/p0_1.png", "cat/batch_2/p0_left_2.png", "dog/p0_3.png")
     pattern = re.search(r"patient_pattern = '(.+?)'", MANUAL)[1]
     assert set(loaded(tmp_path, DATA | {"patient_pattern": pattern}).patients) == {"p0"}
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["entrenamiento/cat", "entrenamiento/dog", "entrenamiento/owl", "prueba/cat", "prueba/dog"],
+        ["train/sand/cat", "train/sand/dog", "train/grass/cat", "train/grass/dog"],
+    ],
+)
+def test_classes_that_repeat_each_others_folders_are_warned_of(tmp_path, folders):
+    touch(tmp_path, *(f"{folder}/1.png" for folder in folders))
+    (warning,) = loaded(tmp_path, DATA).warnings
+    assert "may be splits or groups" in warning
+
+
+def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
+    touch(tmp_path, "bullet_train/1.png", "dog/1.png", "test_tube/1.png")
+    assert loaded(tmp_path, DATA).class_names == ["bullet_train", "dog", "test_tube"]
+
+
+def test_a_lone_folder_in_each_split_is_refused_with_the_levels_that_read_it(tmp_path):
+    touch(tmp_path, *(f"{split}/{split}/{label}/1.png" for split in ("train", "test") for label in ("cat", "dog")))
+    assert '["split", "any", "class"]' in refusal(tmp_path, DATA)
+
+
+def test_a_slash_that_a_pattern_only_excludes_does_not_excuse_it(tmp_path):
+    touch(tmp_path, "cat/2023/p0_1.png", "cat/2024/p0_2.png", "dog/p1_1.png")
+    assert "'p0' counts as two patients" in refusal(tmp_path, DATA | {"patient_pattern": "^([^_]+)_[^/]*$"})

@@ -131,3 +131,30 @@ def test_a_list_may_name_more_images_than_are_on_disk(tmp_path):
 def test_keys_that_were_added_later_stay_out_of_ids(tmp_path, data, own_keys):
     shared = "source size channels crop interpolation seed validation_share test_share label_noise balance_classes"
     assert set(resolve(data, {}, tmp_path)[0]) == set(f"{shared} max_train max_eval private {own_keys}".split())
+
+
+def write_table(folder, text, images):
+    for name in images:
+        write_image(folder / f"{name}.png", 0)
+    (folder / "labels.csv").write_text(text)
+    return {"source": "table", "file": "labels.csv", "size": 8}
+
+
+def test_swallowed_rows_are_known_by_their_images_even_without_extensions_or_a_last_cell(tmp_path):
+    data = write_table(tmp_path, 'file,label,note,extra\na,x,"5 mm\nb,y\nc,x,7"\nd,y\n', "abcd")
+    assert "line 2: a quote" in refusal(tmp_path, data)
+    data = write_table(tmp_path, 'file,label,note\na,x,"red, raised, new\nitchy, sore, dry"\nd,y,\n', "ad")
+    assert len(loaded(tmp_path, data).images) == 2
+
+
+def test_nan_is_no_value_beside_true_and_false_and_among_patients(tmp_path):
+    data = write_table(tmp_path, "file,label,id\na,True,P1\nb,False,nan\nc,nan,P2\n", "abc")
+    assert "line 4: the 'label' cell is 'nan'" in refusal(tmp_path, data)
+    data |= {"drop_rows": {"label": "nan"}, "patient_column": "id"}
+    assert "line 3: the 'id' cell is nan" in refusal(tmp_path, data)
+
+
+def test_a_class_that_no_image_on_disk_has_is_no_class(tmp_path):
+    data = write_table(tmp_path, "file,x,y,z,unknown\na,1,0,0,0\nb,0,1,0,0\nc,0,0,1,0\n", "ac")
+    found = loaded(tmp_path, data | {"label_column": ["x", "y", "z", "unknown"], "allow_missing_images": True})
+    assert (found.class_names, found.labels, found.listed) == (["x", "z"], [0, 1], 3)

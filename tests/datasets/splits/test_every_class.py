@@ -100,3 +100,8 @@ def test_an_oracle_that_repeats_its_images_says_which_it_had(tmp_path):
 def test_a_patient_in_two_splits_is_named(tmp_path):
     columns = {"splits": [0, 1, 2] * 4, "patients": ["p7" if row in (3, 5) else row for row in range(12)]}
     assert "'p7' is in training and test" in refusal(tmp_path, source_of([[3, 3], [3, 3]], **columns))
+
+
+def test_a_test_split_of_one_class_is_refused(tmp_path):
+    splits = [0, 0, 1, 1, 2, 2, 0, 0, 0, 0, 1, 1]
+    assert "the test split has no image of 'b'" in refusal(tmp_path, source_of([[3, 3], [3, 3]], splits=splits))
