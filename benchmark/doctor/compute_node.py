@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from shortcut_bench.cache.locks import is_held, locked
+from shortcut_bench.cache.locks import has_flock, is_held, locked
 from shortcut_bench.cache.users import using_cache
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
@@ -66,9 +66,9 @@ def examine_a_node(examination: Examination, minutes_in_queue: float) -> Iterato
     yield from (msgspec.structs.replace(check, check=f"node: {check.check}") for check in checks)
 
 
-def on_the_node(examination: Examination, folder: Path, lock: Path) -> None:
+def on_the_node(examination: Examination, folder: Path, lock: Path, login_has_flock: bool) -> None:
     os.environ[OFFLINE] = "1"  # As in a sweep's jobs.
-    if is_held(lock):
+    if has_flock(lock.parent) == login_has_flock and is_held(lock):
         checks = [Check("shared locks", True, f"{socket.gethostname()} sees a lock that the login node holds.")]
     else:
         cause = f"{socket.gethostname()} does not see a lock that the login node holds in the cache."
@@ -91,7 +91,7 @@ def _submit(
     # In the shell, since Python cannot start on a node that lacks one of these.
     looks = [f"test -e {shlex.quote(str(path))} || echo {_UNSEEN} {what}" for what, path in places.items()]
     parameters["setup"] = [*parameters["setup"], *looks]
-    calls = [(examination, folder, lock)]
+    calls = [(examination, folder, lock, has_flock(lock.parent))]
     return name, sbatch(on_the_node, calls, kind="doctor's", folder=folder, code=code, parameters=parameters)
 
 

@@ -39,7 +39,7 @@ def fast_path(cache: Path) -> str:
     """Try it again, whatever the cache says. A GPU that fails still trains, so that is no failure of this check."""
     if doubt := gpu_verdicts.doubt_about(f"cuda:{usable_gpus()[0]}", cache, again=True):
         return f"Training will be eager, in fp32 and one run at a time, since {doubt}."
-    return "CUDA graphs, bf16 and sharing the GPU agree with plain training, and will be used."
+    return "CUDA graphs, sharing the GPU and, if it has that, bf16 agree with plain training."
 
 
 def short_runs(site: Site) -> str:
@@ -56,5 +56,10 @@ def short_runs(site: Site) -> str:
     if failed := [f"{record.method}: {record.reason}" for record in records if record and record.status != "done"]:
         cure = "Install Shortcut Bench afresh in a new environment. On a GPU, first see whether --device cpu works."
         raise InputError("\n".join([*failed, cure]))
-    ways = {f"{record.device}, {log.precision}, {log.path}" for record in records if record for log in record.stages}
+    ways = {
+        ", ".join(filter(None, [record.device, log.precision, log.path, log.fallback_reason]))
+        for record in records
+        if record
+        for log in record.stages
+    }
     return f"Trained {listed(KINDS.values())} for a few steps ({'; '.join(sorted(ways))})."

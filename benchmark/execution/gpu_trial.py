@@ -1,6 +1,8 @@
 """Trains a few steps the plain way and the fast way, and compares them. It runs in a process of its own."""
 
+import faulthandler
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -24,15 +26,20 @@ from shortcut_bench.training.trainer import Trainer
 
 PLAIN_WAY_WORKS, VERDICT = "the plain way works", "verdict: "
 """The lines that it prints."""
+SECONDS_FOR_THE_FAST_WAYS = 120
 _NETS = Networks(ModelSettings(channels=(8, 16), head_width=32), (3, 16, 16), n_classes=2)
-_PLAIN = TrainingSettings(steps=30, batch_size=16, augmentation="flip", precision="fp32", cuda_graphs=False)
+_PLAIN = TrainingSettings(
+    steps=30, batch_size=16, augmentation="flip", schedule="cosine", precision="fp32", cuda_graphs=False
+)
 _LOSS_TOLERANCE = 0.05
+_LEAST_COSINE = 0.5
+"""Between the directions in which fp32 and bf16 move the weights."""
 _WEIGHT_TOLERANCE = 0.1
 """As a share of how far training moved the weights. Another sequence of batches gives several times this."""
 
 
 class _VaeWithHead(Objective):
-    """It has each kind of operation that the built-in methods have: both convolutions, noise and both losses."""
+    """Both kinds of convolution, random draws, and the two losses that most built-in methods have."""
 
     def __init__(self, nets: Networks, train: Split) -> None:
         super().__init__()
@@ -50,15 +57,18 @@ class _Trained(NamedTuple):
     log: StageLog
 
 
-def first_difference(device: torch.device) -> str:
+def first_difference(device: torch.device, plain_way_works: Callable[[], None] = lambda: None) -> str:
     """Empty if bf16, a CUDA graph and sharing the device each give what the way before them gave."""
     plain = _train(device, _PLAIN)
-    print(PLAIN_WAY_WORKS, flush=True)
+    plain_way_works()
     fast = replace(_PLAIN, precision="bf16")
     eager = _train(device, fast)
     for (_, expected), (_, loss) in zip(plain.log.curve, eager.log.curve, strict=True):
         if not abs(loss - expected) <= _LOSS_TOLERANCE * expected:
             return f"bf16 gave a loss of {loss:.4g} where fp32 gave {expected:.4g}"
+
+    if not F.cosine_similarity(eager.movement, plain.movement, dim=0) >= _LEAST_COSINE:
+        return "bf16 moved the weights in another direction than fp32 did"
 
     fast = replace(fast, cuda_graphs=True)
     turns = Turns()
@@ -94,4 +104,9 @@ def main(name: str) -> None:
     device = torch.device(name)
     if device.type == "cuda":
         start_gpu(device)
-    print(VERDICT + first_difference(device), flush=True)
+
+    def start_the_clock() -> None:
+        print(PLAIN_WAY_WORKS, flush=True)
+        faulthandler.dump_traceback_later(SECONDS_FOR_THE_FAST_WAYS, exit=True)
+
+    print(VERDICT + first_difference(device, start_the_clock), flush=True)

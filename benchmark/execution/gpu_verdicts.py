@@ -1,6 +1,7 @@
 """Whether a GPU has passed the trial of the fast path. Each model, driver and torch is tried once."""
 
 import json
+import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,8 @@ FOLDER = "gpus"
 VERSION = 1
 """Raise it when the trial or the fast path changes."""
 SECONDS_FOR_A_TRIAL = 240.0
-"""Most of it is for importing torch from a slow shared disk."""
+"""Half is for importing torch from a slow shared disk. The trial times the fast ways itself."""
+_SIGNS_OF_A_BUSY_GPU = ("out of memory", "busy or unavailable")
 
 
 def doubt_about(device: str, cache: Path, again: bool = False) -> str:
@@ -45,15 +47,18 @@ def doubt_about(device: str, cache: Path, again: bool = False) -> str:
 
 
 def run_trial(command: list[str]) -> tuple[str, bool]:
-    """What went wrong, if anything, and whether the trial got as far as the fast path."""
+    """What went wrong, if anything, and whether that says something of the fast path on this kind of GPU."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS_FOR_A_TRIAL)
-    except subprocess.TimeoutExpired as hang:
-        return f"it hung for {SECONDS_FOR_A_TRIAL:g} seconds", gpu_trial.PLAIN_WAY_WORKS.encode() in (
-            hang.stdout or b""
-        )
+    except subprocess.TimeoutExpired:
+        return f"it did not end in {SECONDS_FOR_A_TRIAL:g} seconds", False
     output, errors = (text.decode(errors="replace") for text in (done.stdout, done.stderr))
     if done.returncode == 0 and gpu_trial.VERDICT in output:
-        return output.rpartition(gpu_trial.VERDICT)[2].partition("\n")[0], True
-    causes = [line for line in errors.splitlines() if "Error" in line or "Lost" in line] or ["no message"]
-    return f"it crashed with status {done.returncode} ({causes[-1].strip()[:200]})", gpu_trial.PLAIN_WAY_WORKS in output
+        fault = output.rpartition(gpu_trial.VERDICT)[2].partition("\n")[0]
+    elif "Timeout (" in errors:
+        fault = "it hung"
+    else:
+        causes = [line for line in errors.splitlines() if "Error" in line or "Lost" in line] or ["no message"]
+        fault = f"it crashed with status {done.returncode} ({causes[-1].strip()[:200]})"
+    was_disturbed = done.returncode == -signal.SIGKILL or any(sign in fault for sign in _SIGNS_OF_A_BUSY_GPU)
+    return fault, gpu_trial.PLAIN_WAY_WORKS in output and not was_disturbed

@@ -8,6 +8,8 @@ from shortcut_bench.records.plan import Plan
 from shortcut_bench.records.store import Store
 
 RUNS_ON_ONE_GPU = 8
+_STREAMS_IN_TORCH = 32
+"""Beyond this, two runs would be handed the same stream."""
 SMALL_ENCODERS = ("conv", "conv2", "conv4")
 
 
@@ -65,7 +67,7 @@ class Launch(Site):
             plugins=self.plan.plugins,
             device=device,
             threads=self.local.threads,
-            runs_at_once=fitting if wanted == "auto" else wanted,
+            runs_at_once=fitting if wanted == "auto" else min(wanted, _STREAMS_IN_TORCH),
             shares_unchecked=wanted != "auto",
             in_slurm_job=in_slurm_job,
         )

@@ -43,7 +43,7 @@ class StageFolder:
     def finished(self, steps: int) -> Path:
         return self.folder / f"step-{steps}.safetensors"
 
-    def furthest(self, steps: int, device: str) -> Saved | None:
+    def furthest(self, steps: int, device: str, precision: str) -> Saved | None:
         """The finished stage, or else the latest state from which `steps` can be reached."""
         if saved := self._read(self.finished(steps)):
             return saved
@@ -52,6 +52,9 @@ class StageFolder:
             saved = self._read(path)
             # A generator's state means nothing on another kind of device.
             usable = saved and saved.loop and saved.history.steps <= steps and saved.history.device == device
+            # A CPU emulates bf16 to go on to the same numbers. A GPU without it, or that failed its check, starts anew.
+            if saved and device == "cuda" and saved.history.precision == "bf16" != precision:
+                continue
             if saved and usable and (best is None or saved.history.steps > best.history.steps):
                 best = saved
         return best
@@ -79,4 +82,7 @@ class StageFolder:
             for part in ("weights/", "loop/")
         )
         history = msgspec.convert(notes, History)
-        return Saved(history, weights, loop) if self.rerun_id in (0.0, history.rerun_id) else None
+        if self.rerun_id not in (0.0, history.rerun_id):
+            path.unlink()  # Left there, it would come back if this --rerun were interrupted.
+            return None
+        return Saved(history, weights, loop)

@@ -51,7 +51,7 @@ def choose_precision(requested: str, device: torch.device, fast_path: FastPath =
     """The precision that will really run."""
     if device.type != "cuda":
         return "bf16" if requested != "fp32" and device.type == "cpu" and _cpu_has_bf16() else "fp32"
-    wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt)
+    wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt and not fast_path.mishap)
     if wants_bf16 and torch.cuda.is_bf16_supported(including_emulation=False):
         return "bf16"
     operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
@@ -71,6 +71,8 @@ def place(network: Network, device: torch.device) -> Network:
 @contextmanager
 def own_stream(device: torch.device) -> Iterator[None]:
     """Leave a GPU's default stream, which can be neither captured nor shared, in order with the work queued on it."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)  # A new thread starts on GPU 0, and would open a context there.
     if device.type != "cuda" or torch.cuda.current_stream(device) != torch.cuda.default_stream(device):
         yield
         return

@@ -137,12 +137,12 @@ class Trainer:
         lock = locked(folder.folder / "lock", sleep=self.turns.sleep if self.turns else time.sleep)
         with lock, self._own_randomness(recipe.seed_for("weights")):
             module = place(recipe.objective(self.nets, recipe.split, **recipe.settings), self.device)
-            saved = folder.furthest(recipe.steps, self.device.type)
+            precision = choose_precision(recipe.training.precision, self.device, self.fast_path)
+            saved = folder.furthest(recipe.steps, self.device.type, precision)
             if saved:
                 load_state(module, saved.weights)
                 history = saved.history
             else:
-                precision = choose_precision(recipe.training.precision, self.device, self.fast_path)
                 history = History(torch.get_num_threads(), precision, self.device.type, rerun_id=self.rerun_id)
             reused = history.steps == recipe.steps
             if not reused:

@@ -9,7 +9,8 @@ from shortcut_bench.training.trainer import Stage, Trainer
 
 LENGTHS = [250 * 2**doublings for doublings in range(11)]
 LEAST_GAIN = 0.005
-"""A length helps if it lowers the validation loss by this share."""
+LEAST_DROP = 1e-4
+"""A length helps if it lowers the validation loss by that share, and by this much: a loss near zero halves for ever."""
 PATIENCE = 2
 """Doublings in a row that do not help. One alone could be the plateau at the majority class."""
 # The suite's optimiser was chosen for its encoder. A rate that falls to zero makes the lengths comparable.
@@ -25,7 +26,7 @@ def train_until_converged(
     for steps in LENGTHS:
         stage = trainer.stage(objective, split, training=_OPTIMISER | {"steps": steps}, **settings)
         tried.append((loss := validation_loss(stage), stage))
-        to_beat, in_vain = ((1 - LEAST_GAIN) * loss, 0) if loss < to_beat else (to_beat, in_vain + 1)
+        to_beat, in_vain = (loss - max(LEAST_GAIN * loss, LEAST_DROP), 0) if loss < to_beat else (to_beat, in_vain + 1)
         if in_vain == PATIENCE:
             break
     if not in_vain:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import Need
+from shortcut_bench.core.package import users_classes
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.search import LEARNING_RATES, Choice, Range
 from shortcut_bench.core.settings import identity, is_grid
@@ -124,6 +125,9 @@ def register(name: str, *, label: str | None = None) -> Callable[[M], M]:
             )
         if not all(need in tuple(Need) for need in method.needs):
             raise InputError(f"the method {name!r} has needs = {method.needs!r}.\nGive a set of `Need` values.")
+        defined_by_the_user = {attribute for kind in users_classes(method) for attribute in vars(kind)}
+        if "fit" in defined_by_the_user and "capturable" not in defined_by_the_user:
+            method.capturable = False  # A built-in base's promise was about its own steps.
         method.name, method.label = name, label or name
         METHODS.add(name, method)
         return method

@@ -47,6 +47,18 @@ def test_the_trial_catches_bf16_that_computes_something_else(monkeypatch):
     assert first_difference(torch.device("cpu")).startswith("bf16 gave a loss of")
 
 
+def test_the_trial_catches_bf16_that_learns_nothing(monkeypatch):
+    def without_gradients_in_bf16(self, batch):
+        loss = real(self, batch)
+        return 0 * loss + loss.detach() if self.settings.precision == "bf16" else loss
+
+    real = Step.loss
+    monkeypatch.setattr(trainer, "choose_precision", lambda *_: "fp32")
+    monkeypatch.setattr(Step, "loss", without_gradients_in_bf16)
+    assert first_difference(torch.device("cpu")).startswith("bf16 moved the weights")
+
+
+HANGS = "import faulthandler, time; faulthandler.dump_traceback_later(0.1, exit=True); time.sleep(600)"
 STARTS = f"print({PLAIN_WAY_WORKS!r}, flush=True)"
 
 
@@ -54,14 +66,23 @@ STARTS = f"print({PLAIN_WAY_WORKS!r}, flush=True)"
     ("code", "expected"),
     [
         (f"{STARTS}; print({VERDICT!r} + 'other weights')", ("other weights", True)),
-        (f"{STARTS}; import os; os.kill(os.getpid(), 9)", ("it crashed with status -9 (no message)", True)),
-        ("raise RuntimeError('busy')", ("it crashed with status 1 (RuntimeError: busy)", False)),
-        (f"{STARTS}; import time; time.sleep(600)", ("it hung for 5 seconds", True)),
+        (f"{STARTS}; import os; os.abort()", ("it crashed with status -6 (no message)", True)),
+        (f"{STARTS}; {HANGS}", ("it hung", True)),
+        (f"{STARTS}; import os; os.kill(os.getpid(), 9)", ("it crashed with status -9 (no message)", False)),
+        (f"{STARTS}; raise OSError('out of memory')", ("it crashed with status 1 (OSError: out of memory)", False)),
+        ("raise RuntimeError('broken')", ("it crashed with status 1 (RuntimeError: broken)", False)),
     ],
 )
-def test_a_mismatch_a_crash_and_a_hang_each_give_their_reason(monkeypatch, code, expected):
-    monkeypatch.setattr(gpu_verdicts, "SECONDS_FOR_A_TRIAL", 5 if "sleep" in code else 600)
+def test_each_way_to_fail_gives_its_reason_and_only_the_fast_paths_own_faults_count(code, expected):
     assert run_trial([sys.executable, "-S", "-c", code]) == expected
+
+
+def test_a_trial_that_never_gets_started_is_ended(monkeypatch):
+    monkeypatch.setattr(gpu_verdicts, "SECONDS_FOR_A_TRIAL", 0.5)
+    assert run_trial([sys.executable, "-S", "-c", "import time; time.sleep(600)"]) == (
+        "it did not end in 0.5 seconds",
+        False,
+    )
 
 
 def test_a_verdict_is_kept_for_each_gpu_driver_and_torch_but_not_one_about_a_busy_gpu(

@@ -17,9 +17,10 @@ from shortcut_bench.suites.planning import Request, make_plan
     [
         ([0.9, 0.5, 0.499, 0.51, 0.1], 4, 2, False),
         ([0.7, 0.7, 0.4, 0.5, 0.6], 5, 2, False),
+        ([8e-5, 4e-5, 2e-5, 1e-5, 5e-6], 3, 2, False),
         ([0.9, 0.8, 0.7, 0.6, 0.5], 5, 4, True),
     ],
-    ids=["levels off", "starts on a plateau", "never levels off"],
+    ids=["levels off", "starts on a plateau", "tends to zero", "never levels off"],
 )
 def test_training_doubles_until_two_doublings_do_not_help(tmp_path, monkeypatch, losses, tried, kept, noted):
     monkeypatch.setattr(convergence, "LENGTHS", [1, 2, 4, 8, 16])

@@ -161,3 +161,15 @@ def test_the_curve_does_not_grow_with_the_steps():
         _note_loss(history, 1.0, "stage")
     assert MAX_CURVE_POINTS / 2 <= len(history.curve) <= MAX_CURVE_POINTS + 1
     assert history.curve[-1] == (100_000, 1.0)
+
+
+def test_an_interrupted_rerun_does_not_bring_the_old_stage_back(tmp_path):
+    def interrupt(stage, step, steps):
+        raise KeyboardInterrupt
+
+    train, trainer = toy_task().train, toy_trainer(tmp_path)
+    trainer.stage(CrossEntropy, train)
+    with pytest.raises(KeyboardInterrupt):
+        replace(trainer, rerun_id=1.0, progress=interrupt).stage(CrossEntropy, train)
+    trainer.stage(CrossEntropy, train)
+    assert [log.reused for log in trainer.logs] == [False, False]

@@ -7,6 +7,7 @@ from typing import Any
 
 from shortcut_bench.cache.live_processes import announced
 from shortcut_bench.core.console import say
+from shortcut_bench.core.errors import DeviceLost, InputError
 from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.launchers.launch import Launch, Setup
@@ -71,4 +72,10 @@ def _train_here(job: Job, setup: Setup, progress: Progress) -> None:
             progress.step(runs[value[0]], *value[1:])
         progress.refresh()
 
-    train(job, setup, hear)
+    try:
+        train(job, setup, hear)
+    except DeviceLost as error:
+        raise InputError(
+            f"the GPU failed, and this process cannot use it again ({error}).\n"
+            "Restart it, and set training.cuda_graphs = false and local.runs_per_gpu = 1."
+        ) from None

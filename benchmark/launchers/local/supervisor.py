@@ -25,6 +25,8 @@ class _Slot:
     """What the worker was sent, less the runs that have a record."""
     alone: bool = False
     """Whether that is a single run's second try, in a process of its own."""
+    exception: str = ""
+    """What its worker said as it died."""
     rest: Job = field(default_factory=Job)
     """The rest of a group that is handed out run by run."""
 
@@ -109,14 +111,17 @@ class Supervisor:
         if ended and slot.job:
             slot.worker.close()
             retry = len(slot.training) > 1 or slot.setup.device.startswith("cuda")
-            self._recover(slot, _cause_of_death(slot.worker.exit_status or 0), retry)
+            self._recover(slot, _cause_of_death(slot.worker.exit_status or 0) + slot.exception, retry)
+            slot.exception = ""
 
     def _hear(self, slot: _Slot, kind: str, value: Any) -> None:
         assert slot.job
         runs = {run.run_id: run for run in slot.job.runs}
         if kind == "error":
             raise value
-        if kind == "progress" and value[0] in runs:
+        if kind == "exception":
+            slot.exception = f" ({value})"
+        elif kind == "progress" and value[0] in runs:
             self._progress.step(runs[value[0]], *value[1:])
         elif kind == "record" and value.run_id in runs:
             self._progress.finish(runs.pop(value.run_id), value)

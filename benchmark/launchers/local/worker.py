@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_EVENTS = 0.2
 
 
 class Worker:
-    """The parent's end. Messages are (kind, value): progress, record, idle, device_lost and error."""
+    """The parent's end. Messages are (kind, value): progress, record, idle, device_lost, error and exception."""
 
     def __init__(self, setup: Setup, fork: bool) -> None:
         self.connection, theirs = Pipe()
@@ -168,8 +168,10 @@ def _live(connection: Connection, parent: int, forked: bool) -> NoReturn:
         status = 0
     except (EOFError, ConnectionError, KeyboardInterrupt):
         status = 0
-    except BaseException:
+    except BaseException as error:
         traceback.print_exc()
+        with suppress(OSError):
+            connection.send(("exception", f"{type(error).__name__}: {error}"))
     finally:
         with suppress(BaseException):
             sys.stdout.flush()

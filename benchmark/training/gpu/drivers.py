@@ -73,8 +73,9 @@ def why_unusable() -> str:
 
 
 def _install_command(build: str) -> str:
-    pip = shlex.join([sys.executable, "-m", "pip", "install", "--force-reinstall", "torch", "torchvision"])
-    return f"{pip} --index-url https://download.pytorch.org/whl/{build}"
+    # --force-reinstall would also put that index's older copies in place of our other dependencies.
+    pip, index = shlex.join([sys.executable, "-m", "pip"]), f"https://download.pytorch.org/whl/{build}"
+    return f"{pip} uninstall -y torch torchvision && {pip} install torch torchvision --index-url {index}"
 
 
 def _has_kernels(index: int) -> bool:

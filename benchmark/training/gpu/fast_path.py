@@ -11,7 +11,7 @@ class FastPath:
     doubt: str = ""
     """Why `auto` means the plain way. Empty if the GPU has passed its check."""
     mishap: str = ""
-    """What went wrong with this run's first try. It overrules even `cuda_graphs = true`."""
+    """What went wrong with this run's first try. It counts as a doubt, and overrules even `cuda_graphs = true`."""
 
 
 UNCHECKED = FastPath(doubt="this GPU has not been checked")

@@ -146,6 +146,12 @@ def test_a_crash_on_a_gpu_is_tried_again_alone_and_spares_the_runs_that_had_not_
 
 
 @forks
+def test_a_worker_that_dies_of_an_exception_says_which(train_with):
+    records, _ = train_with(lambda seed: 1 / (seed - 2), ["cpu"])
+    assert "ZeroDivisionError" in records[2].reason
+
+
+@forks
 def test_an_idle_worker_takes_runs_from_a_busy_one(train_with, sweep):
     def hold_the_first_until_the_rest_are_done(seed):
         if seed == 0:

@@ -11,9 +11,10 @@ from toys import NETS, toy_task, toy_trainer
 
 import shortcut_bench as sb
 from shortcut_bench.core.errors import DeviceLost
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.testing import check_method
 from shortcut_bench.training.batches import large_integers
-from shortcut_bench.training.devices import start_gpu
+from shortcut_bench.training.devices import own_stream, start_gpu
 from shortcut_bench.training.gpu.fast_path import FastPath
 
 PROVEN, DOUBTED, RETRIED = FastPath(), FastPath(doubt="it failed"), FastPath(mishap="a crash")
@@ -42,7 +43,7 @@ def log_of(folder, fast_path, nets=NETS, capturable=True, **training):
         (DOUBTED, {}, ("eager", "fp32", "it failed")),
         (PROVEN, {"cuda_graphs": False, "precision": "fp32"}, ("eager", "fp32", "")),
         (DOUBTED, {"cuda_graphs": True, "precision": "bf16"}, ("cuda_graph", "bf16", "")),
-        (RETRIED, {"cuda_graphs": True}, ("eager", "bf16", "the first try failed: a crash")),
+        (RETRIED, {"cuda_graphs": True}, ("eager", "fp32", "the first try failed: a crash")),
         (PROVEN, {"capturable": False}, ("eager", "bf16", "the method does not set `capturable = True`")),
     ],
 )
@@ -52,6 +53,27 @@ def test_auto_is_fast_only_on_a_proven_gpu_and_the_log_says_why_not(
     pretend_capture(monkeypatch)
     log = log_of(tmp_path, fast_path, **training)
     assert (log.path, log.precision, log.fallback_reason) == expected
+
+
+def test_a_bf16_checkpoint_is_not_resumed_where_bf16_is_in_doubt(tmp_path):
+    trainer = toy_trainer(tmp_path, device="cuda", precision="auto", cuda_graphs=False)
+    for fast_path, epochs in ((PROVEN, 0.2), (DOUBTED, 0.5)):
+        replace(trainer, fast_path=fast_path).stage(sb.CrossEntropy, toy_task(device="cuda").train, epochs=epochs)
+    assert [log.precision for log in trainer.logs] == ["bf16", "fp32"]
+
+
+def test_a_thread_moves_to_its_own_gpu_before_it_takes_a_stream():
+    chosen = []
+    torch.cuda.set_device = chosen.append
+    with own_stream(torch.device("cuda:1")):
+        assert chosen == [1]
+
+
+def test_a_users_fit_does_not_inherit_the_promise_that_it_can_be_captured(own_registries):
+    base, fit = METHODS.get("naive_class"), {"fit": lambda self, task, trainer: None}
+    bodies = {"same": {}, "own_fit": fit, "promised": fit | {"capturable": True}}
+    made = [sb.register(name)(type(name, (base,), body | {"__module__": __name__})) for name, body in bodies.items()]
+    assert [method.capturable for method in made] == [True, False, True]
 
 
 def test_the_verdict_is_no_part_of_a_stages_key(tmp_path, monkeypatch):
