@@ -21,7 +21,7 @@ from shortcut_bench.training.devices import choose_precision, describe_device
 USUAL_WORKERS = 8
 MOST_CPU_THREADS = 8
 RATIOS = {
-    ("ours", "limit"): "ours / limit",
+    ("ours", "limit"): "ours / limit, a step",
     ("ours", "baseline"): "ours / baseline",
     ("ours", "best_baseline"): "ours / best baseline",
     ("together", "ours"): "at once / ours",
@@ -64,11 +64,12 @@ def _row(
     steps = {name: _steps_for(timer, seconds / (runs if name == "together" else 1)) for name, timer in timers.items()}
     steps["ours"] = steps["limit"] = _steps_for(lambda n: pair(n).limit, seconds)
     rates: dict[str, list[float]] = {name: [] for name in steps}
-    paths = set()
+    paths, steady_ratios = set(), []
     for number in range(1, rounds + 1):
         say(f"{workload.name}: round {number} of {rounds}")
         taken = {name: timer(steps[name]) for name, timer in timers.items()}
-        taken["ours"], taken["limit"], path = pair(steps["ours"])
+        taken["ours"], taken["limit"], path, steady_ratio = pair(steps["ours"])
+        steady_ratios.append(steady_ratio)
         paths.add(path)
         for name in steps:
             rates[name].append(steps[name] * workload.training.batch_size / taken[name])
@@ -81,6 +82,7 @@ def _row(
         row[f"{name}_range"] = [round(min(rates[name]), 1), round(max(rates[name]), 1)]
     for above, below in RATIOS:
         ratios = [one / other for one, other in zip(rates[above], rates[below], strict=True)]
+        ratios = steady_ratios if below == "limit" else ratios
         row[f"{above}_over_{below}"] = round(median(ratios), 3)
         row[f"{above}_over_{below}_range"] = [round(min(ratios), 3), round(max(ratios), 3)]
     return row | {

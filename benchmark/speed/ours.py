@@ -6,6 +6,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import torch
@@ -28,6 +29,8 @@ class Pair(NamedTuple):
     ours: float
     limit: float
     path: str
+    steady_ratio: float
+    """Our speed over the limit's in the median turn. Neither a stall of the machine nor a round's length moves it."""
 
 
 def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) -> Pair:
@@ -39,7 +42,9 @@ def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) ->
     split, precision = workload.split(device), choose_precision(workload.training.precision, device)
     bare = _FixedBatchStep(place(workload.build(split), device), split, workload.training, steps, 0, precision)
     advance = GraphedStep(bare) if device.type == "cuda" else bare
-    limit, taken = 0.0, 0
+    turns: list[tuple[float, float]] = []
+    """Seconds for ours and for the limit. The first holds the building and no step."""
+    taken, resumed = 0, 0.0
 
     def take(n: int) -> float:
         bare.loss_sum.item()  # Waits for the stage's queued steps, which are not the limit's to pay for.
@@ -50,18 +55,25 @@ def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) ->
         return time.perf_counter() - started
 
     def catch_up(stage: str, step: int, total: int) -> None:
-        nonlocal limit, taken
+        nonlocal taken, resumed
         bars.update(bar, completed=step)
-        limit, taken = limit + take(step - taken), step
+        limit = take(step - taken)
+        now = time.perf_counter()
+        turns.append((now - resumed - limit, limit))
+        taken, resumed = step, now
 
     with own_stream(device), Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
         bar = bars.add_task(workload.name, total=steps)
         take(WARM_UP_STEPS + 1)
         # A look at the loss stalls a GPU, so there the loop keeps its own spacing. On a CPU it costs nothing.
         turn = 1 if device.type == "cpu" else STEPS_BETWEEN_LOOKS
-        started = time.perf_counter()
+        started = resumed = time.perf_counter()
         path = _train(workload, device, steps, progress=catch_up, steps_between_looks=turn)
-        return Pair(time.perf_counter() - started - limit, limit, path)
+        ended = time.perf_counter()
+    limit = sum(seconds for _, seconds in turns)
+    later = turns[2:] or turns[1:]  # The first steps warm up, or capture.
+    steady_ratio = median(bare_seconds / our_seconds for our_seconds, bare_seconds in later)
+    return Pair(ended - started - limit, limit, path, steady_ratio)
 
 
 def time_on_one_gpu(workload: Workload, device: torch.device, steps: int, runs: int) -> float:

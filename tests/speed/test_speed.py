@@ -14,4 +14,5 @@ def test_speed_prints_a_row_for_each_workload():
     for row in rows:
         assert row["best_baseline_ips"] >= row["baseline_ips"] > 0
         assert row["ours_ips"] > 0 and row["limit_ips"] > 0 and row["path"] == "eager"
-        assert row["ours_over_limit_range"] == [pytest.approx(row["ours_ips"] / row["limit_ips"], abs=0.002)] * 2
+        assert row["ours_over_baseline"] == pytest.approx(row["ours_ips"] / row["baseline_ips"], rel=0.01)
+        assert row["ours_over_limit_range"] == [row["ours_over_limit"]] * 2 and row["ours_over_limit"] > 0

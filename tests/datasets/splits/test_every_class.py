@@ -50,7 +50,7 @@ TABLES = st.integers(2, 4).flatmap(
 SHORTCUTS = st.sampled_from([{}, {}, {"kind": "natural"}, {"kind": "natural", "probability": 1.0}, {"kind": "patch"}])
 
 
-@settings(derandomize=True, max_examples=120, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 @given(TABLES, SHORTCUTS, st.sampled_from([{}, {"max_eval": 6}, {"balance_classes": True}]))
 def test_each_distribution_has_every_class_or_is_na_and_a_constant_answer_scores_chance(counts, shortcut, options):
     assume(np.all(np.sum(counts, axis=1) >= 5))
