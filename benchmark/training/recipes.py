@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -40,15 +40,15 @@ class Recipe:
     plugin_version: str = ""
 
     def seed_for(self, purpose: str) -> int:
-        return seed_from(self._contents(), purpose)
+        return seed_from(self._contents, purpose)
 
     def key(self) -> str:
         """The same for all snapshots of one run. A plugin's source and the precision leave the seeds as they are."""
         version = "" if is_built_in(self.objective) else self.plugin_version
-        return digest([self._contents(), self.training.precision, version])
+        return digest([self._contents, self.training.precision, version])
 
     def finished_key(self) -> str:
-        return digest([self._contents(), self.steps, self.key()])
+        return digest([self._contents, self.steps, self.key()])
 
     def earlier_stages(self) -> list[Objective]:
         return [value for value in _leaves(self.settings) if isinstance(value, Objective)]
@@ -65,6 +65,7 @@ class Recipe:
         name = self.objective.__qualname__
         return {part: Origin(name, dict(self.settings), path) for path, part in stage.named_modules()}
 
+    @cached_property
     def _contents(self) -> list[Any]:
         # The split's weights carry class_balanced, and `steps` carries the length.
         left_out = ("class_balanced", "steps", "epochs", "precision")
