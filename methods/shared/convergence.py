@@ -21,14 +21,17 @@ def train_until_converged(
     trainer: Trainer, objective: type[Stage], split: Split, validation_loss: Callable[[Stage], float], **settings: Any
 ) -> Stage:
     """Train afresh for twice as long each time, and keep the stage with the lowest validation loss."""
-    tried: list[tuple[float, Stage]] = []
+    tried: dict[int, tuple[float, Stage]] = {}
     to_beat, in_vain = math.inf, 0
     for steps in LENGTHS:
-        stage = trainer.stage(objective, split, training=_OPTIMISER | {"steps": steps}, **settings)
-        tried.append((loss := validation_loss(stage), stage))
+        stage = trainer.stage(objective, split, training=_OPTIMISER | {"steps": steps, "stops": 0}, **settings)
+        tried[steps] = (loss := validation_loss(stage), stage)
         to_beat, in_vain = (loss - max(LEAST_GAIN * loss, LEAST_DROP), 0) if loss < to_beat else (to_beat, in_vain + 1)
         if in_vain == PATIENCE:
             break
     if not in_vain:
         trainer.note(f"Its head was still improving after {LENGTHS[-1]:,} steps, where training stopped.")
-    return min(tried, key=lambda each: each[0])[1]
+    best = min(tried, key=lambda steps: tried[steps][0])
+    if trainer.training.stops:  # They belong to the last stage that is asked for, so that must be the one kept.
+        return trainer.stage(objective, split, training=_OPTIMISER | {"steps": best}, **settings)
+    return tried[best][1]

@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from shortcut_bench.datasets.preparation import prepare
 from shortcut_bench.execution import fitting
 from shortcut_bench.execution.context import Context
 from shortcut_bench.execution.execute import execute_runs
+from shortcut_bench.methods import shallow_first
+from shortcut_bench.methods.shared import convergence, frozen_code
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.records.store import MODEL, Store
 from shortcut_bench.suites.planning import Request, make_plan
@@ -106,6 +109,44 @@ def test_chroma_swap_decodes_on_the_gpu(tmp_path, monkeypatch, precision):
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
 def test_the_other_optimisers_work_on_the_gpu(tmp_path, optimizer):
     finish(tmp_path, ["naive_class"], f"training.optimizer={optimizer}", *EVERY_OPTION)
+
+
+def test_a_converged_head_gets_the_stopping_points_of_the_length_that_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(convergence, "LENGTHS", [4, 8, 16])
+    losses = cycle([0.5, 0.1, 0.6])
+
+    def best_at_the_second_length(trainer, objective, split, validation_loss, **settings):
+        def scripted(stage):
+            assert validation_loss(stage) > 0
+            return next(losses)
+
+        return convergence.train_until_converged(trainer, objective, split, scripted, **settings)
+
+    monkeypatch.setattr(frozen_code, "train_until_converged", best_at_the_second_length)
+    sets = ["vae.head=mlp", "vae.head_training=converged", "training.class_balanced=true"]
+    [record] = finish(tmp_path, ["chroma_z2"], *sets, "training.stops=2")
+    assert [stage.steps for stage in record.stages[1:]] == [4, 8, 16, 8]
+    assert record.stopping.main_step in (2, 8)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["afr_tuned", "rows.afr_tuned.refit_steps=3", "training.augmentation=flip_crop"],
+        ["dfr", "model.frozen=true", "model.head_width=0"],
+        ["chroma_z2", "model.frozen=true", "vae.head=mlp", "training.stops=2"],
+        ["jtt+irm"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_refits_frozen_features_and_pairs_work_on_the_gpu(tmp_path, words):
+    finish(tmp_path, words[:1], *words[1:])
+
+
+def test_shallow_first_pastes_on_the_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(shallow_first, "one_sided_values", lambda train, rare: torch.arange(train.n_shortcuts) == 1)
+    [record] = finish(tmp_path, ["shallow_first"], "training.steps=30")
+    assert record.stages[-1].name == "PastedWindows"
 
 
 def test_runs_share_the_gpu_in_threads(tmp_path):
