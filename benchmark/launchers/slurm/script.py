@@ -14,6 +14,8 @@ from shortcut_bench.launchers.settings import Options, SlurmSettings, long_name,
 _LEAST_MEMORY = "8G"
 _GIGABYTES_A_WORKER = {"cuda": 12, "cpu": 4, "cpu, large encoder": 16}
 """Under the `paper` presets. docs/speed.md has the measurements that these leave room above."""
+_BATCH_FOR_THAT_MEMORY = 64
+"""Beyond this, a large encoder's activations need more in proportion."""
 _GPU_REQUESTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
 
 
@@ -53,8 +55,11 @@ def usual_memory(launch: Launch) -> str:
     """For a training job whose user has not said."""
     if launch.plan.preset == "quick":
         return _LEAST_MEMORY
-    kind = "cpu, large encoder" if launch.device == "cpu" and not launch.has_small_encoders else launch.device
-    return f"{max(8, _GIGABYTES_A_WORKER[kind] * len(worker_devices(launch)))}G"
+    each: float = _GIGABYTES_A_WORKER[launch.device]
+    if launch.device == "cpu" and not launch.has_small_encoders:
+        batch = max(one.config["training"]["batch_size"] for row in launch.plan.rows for one in row.candidates)
+        each = _GIGABYTES_A_WORKER["cpu, large encoder"] * max(1, batch / _BATCH_FOR_THAT_MEMORY)
+    return f"{max(8, math.ceil(each * len(worker_devices(launch))))}G"
 
 
 def parameters(

@@ -126,13 +126,18 @@ def test_a_results_path_that_slurm_would_misread_is_refused(sweep, capsys, name)
     assert not (sweep.folder / name).exists()
 
 
+RESNET = ["--set", "model.encoder=resnet18", "--set", "data.size=32"]
+
+
 @pytest.mark.parametrize(
     ("words", "memory"),
     [
         (["--preset", "quick"], "8G"),
         (["--device", "cuda", "--set", "slurm.gpus=2"], "24G"),
         (["--set", "slurm.cpus=4"], "16G"),
-        (["--set", "slurm.cpus=2", "--set", "model.encoder=resnet18", "--set", "data.size=32"], "32G"),
+        ([*RESNET, "--set", "slurm.cpus=2", "--set", "training.batch_size=32"], "32G"),
+        ([*RESNET, "--set", "slurm.cpus=2", "--set", "training.batch_size=128"], "64G"),
+        ([*RESNET, "--set", "slurm.cpus=2", "--set", "model.frozen=true"], "8G"),
     ],
 )
 def test_the_default_memory_grows_with_the_preset_the_workers_and_the_encoder(sweep, capsys, words, memory):
