@@ -19,14 +19,17 @@ from sklearn.metrics import balanced_accuracy_score
 from shortcut_bench.core.data import VALIDATION
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.preparation import prepare
+from shortcut_bench.execution.context import Context
+from shortcut_bench.execution.execute import tasks_for
 from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.records.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.batches import Batch
+from shortcut_bench.training.optimisers import Loss
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.step import Step
 from shortcut_bench.training.trainer import Trainer
@@ -36,8 +39,8 @@ losses: list[float] = []
 
 
 class WatchedStep(Step):
-    def loss(self, batch: Batch) -> torch.Tensor:
-        loss = super().loss(batch)
+    def loss(self, batch: Batch, of: Loss | None = None) -> torch.Tensor:
+        loss = super().loss(batch, of)
         losses.append(loss.item())
         return loss
 
@@ -55,16 +58,19 @@ def main() -> None:
 
     overrides = [f"training.steps={arguments.steps}", "vae.length=1", *arguments.set]
     plan = make_plan(Request(arguments.suite, "paper", [arguments.method], 1, None, overrides, (), arguments.data_root))
-    variant, config = plan.variants[0], plan.rows[0].candidates[0].config
-    data = prepare(variant.data, variant.shortcut, arguments.data_root, arguments.cache)
-    nets = Networks(parse(ModelSettings, config["model"], "model"), data.info.image_shape, len(data.info.class_names))
-    method = parse(METHODS.get(plan.rows[0].method), config["method"], "method")
-    with tempfile.TemporaryDirectory() as stages:
+    run = next(iter(plan.runs()))
+    config = run.candidate.config
+    pixels = prepare(run.variant.data, run.variant.shortcut, arguments.data_root, arguments.cache)
+    method = parse(METHODS.get(run.row.method), config["method"], "method")
+    with tempfile.TemporaryDirectory() as scratch:
+        tasks = tasks_for(run, pixels, Context(Store(Path(scratch)), arguments.cache, plan.suite, "cpu"), {})
+        info = tasks.data.info
+        nets = Networks(parse(ModelSettings, config["model"], "model"), info.image_shape, len(info.class_names))
         training = parse(TrainingSettings, config["training"], "training")
-        trainer = Trainer(nets, training, 0, torch.device("cpu"), Path(stages), step_type=WatchedStep)
-        predictor = fit_method(method, Tasks(data, "cpu"), trainer)
+        trainer = Trainer(nets, training, 0, torch.device("cpu"), Path(scratch), step_type=WatchedStep)
+        predictor = fit_method(method, tasks, trainer)
 
-    validation = data.splits[VALIDATION]
+    validation = tasks.data.splits[VALIDATION]
     chosen = np.sort(np.random.default_rng(0).permutation(len(validation.labels))[:VALIDATION_IMAGES])
     answers = trainer.predict(predictor, as_tensor(validation.images[chosen])).argmax(1)
     tenth = max(1, len(losses) // 10)

@@ -35,11 +35,11 @@ def execute_runs(runs: list[PlannedRun], data: PreparedData, context: Context) -
     if context.device.startswith("cuda"):
         start_gpu(torch.device(context.device))
     shared: dict[str, Tasks] = {}
-    tasks = {run.run_id: _tasks_for(run, data, context, shared) for run in runs}
+    tasks = {run.run_id: tasks_for(run, data, context, shared) for run in runs}
     return run_together(runs, lambda run, turns: _execute(run, tasks[run.run_id], context, turns), context)
 
 
-def _tasks_for(run: PlannedRun, data: PreparedData, context: Context, shared: dict[str, Tasks]) -> Tasks:
+def tasks_for(run: PlannedRun, data: PreparedData, context: Context, shared: dict[str, Tasks]) -> Tasks:
     """Runs with the same input share it. Features that the cache lacks are encoded here."""
     model = parse(ModelSettings, run.candidate.config["model"], "model")
     key = encoder_key(model, data.info.image_shape) if model.frozen else "pixels"

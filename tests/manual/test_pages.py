@@ -1,8 +1,10 @@
 """The manual's links lead somewhere, and its lists agree with the code."""
 
 import dataclasses
+import json
 import re
 import runpy
+import sys
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
@@ -77,3 +79,10 @@ def test_every_setting_has_a_docstring(script):
     methods = map(script["METHODS"].get, script["METHODS"].built_in)
     settings = [(method, field.name) for method in methods for field in dataclasses.fields(method)]
     assert settings and [setting for setting in settings if not script["meaning"](*setting)] == []
+
+
+def test_the_script_behind_the_memory_table_trains(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["try", "digits_patch", "naive_class", "30", "--cache", str(tmp_path)])
+    runpy.run_path(str(CHECKOUT / "scripts/try_paper_preset.py"), run_name="__main__")
+    found = json.loads(capsys.readouterr().out)
+    assert found["steps"] == 30 and found["last_loss"] < found["first_loss"]
