@@ -1,6 +1,6 @@
 """From a suite's `[data]` and `[shortcut]` tables to the arrays that runs read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from math import prod
@@ -38,6 +38,7 @@ from shortcut_bench.datasets.summary import summarise
 __all__ = [
     "SHORTCUTS",
     "SOURCES",
+    "cache_bytes",
     "data_key",
     "decoded_bytes",
     "estimate_bytes",
@@ -171,6 +172,11 @@ def _folder(cache: Path, key: str) -> Path:
 def _open(folder: Path, built: Table) -> PreparedData:
     info = msgspec.convert(built, DataInfo)
     return PreparedData(info, open_splits(folder, info.counts, built.get("indexed_file")))
+
+
+def cache_bytes(data: Table, shortcuts: Sequence[Table], data_root: Path) -> int:
+    """All the room that one source takes in the cache, prepared with each of these shortcuts."""
+    return decoded_bytes(data, data_root) + sum(estimate_bytes(data, each, data_root) for each in shortcuts)
 
 
 def decoded_bytes(data: Table, data_root: Path) -> int:

@@ -26,8 +26,10 @@ class Examination:
             needed = prerequisites.data_bytes(request)
             return f"The data of {request.suite} is there. Prepared for `{request.preset}`, it takes {decimal(needed)}."
 
-        yield checked("data", data)
-        yield checked("weights", lambda: prerequisites.weights(request))
+        yield (found := checked("data", data))
+        yield (weights := checked("weights", lambda: prerequisites.weights(request)))
+        if found.ok and weights.ok:  # Planning needs both, and would only repeat their faults.
+            yield checked("settings", lambda: prerequisites.settings(request))
         yield checked("disk", lambda: prerequisites.disk(folders, needed))
         yield checked("locks", lambda: prerequisites.locks(folders))
 

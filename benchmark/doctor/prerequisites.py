@@ -1,5 +1,6 @@
 """What a sweep needs of a machine: torch, data, weights, room and locks. Each says what it found, or raises."""
 
+import os
 import platform
 import shutil
 import tempfile
@@ -12,11 +13,14 @@ from shortcut_bench.cache.locks import LEASE_SECONDS, has_flock, is_held, locked
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.folders import Folders
+from shortcut_bench.core.phrases import counted
 from shortcut_bench.datasets import preparation
+from shortcut_bench.nets.encoders import is_from_hub
+from shortcut_bench.records.plan import distinct_runs
 from shortcut_bench.suites.models import resolve_model
-from shortcut_bench.suites.planning import Request, load_with_plugins, variants_of
+from shortcut_bench.suites.planning import Request, load_with_plugins, make_plan, variants_of
 from shortcut_bench.training.devices import choose_device
-from shortcut_bench.training.gpu.drivers import listed_gpus, usable_gpus, why_unusable
+from shortcut_bench.training.gpu.drivers import listed_gpus, usable_gpus, why_no_cuda, why_unusable
 
 _LEAST_ROOM = 200_000_000
 """For stages, models and figures."""
@@ -26,6 +30,8 @@ def torch_and_driver(device: str, device_was_chosen: bool) -> str:
     """A GPU that torch cannot use is a failure, unless the user chose to do without it. Having none is not."""
     if (device == "cuda" or not device_was_chosen) and (problem := why_unusable()):
         raise InputError(problem)
+    if device == "cuda" and "SLURM_JOB_ID" in os.environ and not usable_gpus():
+        raise InputError(f"this job asked for a GPU, but {why_no_cuda()}")
     choose_device(device)
     versions = f"Python {platform.python_version()}, torch {torch.__version__}"
     if device != "cuda":
@@ -38,13 +44,20 @@ def data_bytes(request: Request) -> int:
     """Find the suite's data, and return how much room it will take once it is prepared."""
     suite, data_folder, _ = load_with_plugins(request)
     variants = variants_of(suite, data_folder, request.data_root)
-    return sum(preparation.estimate_bytes(each.data, each.shortcut, request.data_root) for each in variants)
+    return preparation.cache_bytes(variants[0].data, [each.shortcut for each in variants], request.data_root)
 
 
 def weights(request: Request) -> str:
     suite, _, _ = load_with_plugins(request)
     model = resolve_model(suite.model, suite.data.get("size"))
-    return f"The encoder {model.encoder} " + (f"has its weights, {model.weights}." if model.weights else "needs none.")
+    if model.trained:
+        return f"The trained model {model.trained} is there."
+    has_weights = model.weights or is_from_hub(model.encoder)
+    return f"The encoder {model.encoder} {'has its weights' if has_weights else 'needs none'}."
+
+
+def settings(request: Request) -> str:
+    return f"They are valid, and make a sweep of {counted(len(distinct_runs(make_plan(request))), 'run')}."
 
 
 def disk(folders: Folders, for_data: int) -> str:

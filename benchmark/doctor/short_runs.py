@@ -16,6 +16,7 @@ from shortcut_bench.launchers.local.progress import Progress
 from shortcut_bench.launchers.local.supervisor import Supervisor
 from shortcut_bench.launchers.packing import Job
 from shortcut_bench.records.plan import distinct_runs
+from shortcut_bench.records.record import Record
 from shortcut_bench.suites.planning import Request
 from shortcut_bench.sweep.launching import launch_at
 from shortcut_bench.training.gpu.drivers import usable_gpus
@@ -28,10 +29,15 @@ KINDS = {
     "lff": "two networks",
     "group_dro": "group weights",
     "dfr": "a refitted last layer",
+    "frozen": "frozen features with stopping points",
 }
+_LARGE_KINDS = {"resnet": "a ResNet"}
+"""In a sweep of their own, since a large encoder would keep the others from sharing a GPU."""
 _BRIEF = (
     *("training.steps=8", "training.batch_size=16", "data.train_size=256", "data.eval_copies=1"),
     *("vae.head=mlp", "methods.dfr.inverse_strength=1", "methods.dfr.fits=1"),
+    *("rows.frozen.method=naive_class", "rows.frozen.model.frozen=true", "rows.frozen.training.stops=2"),
+    *("rows.resnet.method=naive_class", "rows.resnet.model.encoder=resnet18", "data.size=32"),
 )
 
 
@@ -47,12 +53,8 @@ def short_runs(site: Site) -> str:
         folders = Folders.of(site.folders.data_root, scratch)
         with suppress(OSError):
             shutil.copytree(site.folders.cache / gpu_verdicts.FOLDER, folders.cache / gpu_verdicts.FOLDER)
-        launch = launch_at(replace(site, folders=folders), Request(methods=list(KINDS), overrides=_BRIEF))
-        fingerprint = prepare_variant(launch.store, launch.plan.variants[0], folders).fingerprint
-        runs = distinct_runs(launch.plan)
-        device = f"cuda:{usable_gpus()[0]}" if site.device == "cuda" else site.device
-        Supervisor([launch.setup(device)], Progress(len(runs), quiet=True)).train([Job(runs)])
-        records = [launch.store.read_record(fingerprint, run.run_id) for run in runs]
+        site = replace(site, folders=folders)
+        records = [*_train(site, list(KINDS)), *_train(site, list(_LARGE_KINDS))]
     if failed := [f"{record.method}: {record.reason}" for record in records if record and record.status != "done"]:
         cure = "Install Shortcut Bench afresh in a new environment. On a GPU, first see whether --device cpu works."
         raise InputError("\n".join([*failed, cure]))
@@ -62,4 +64,13 @@ def short_runs(site: Site) -> str:
         if record
         for log in record.stages
     }
-    return f"Trained {listed(KINDS.values())} for a few steps ({'; '.join(sorted(ways))})."
+    return f"Trained {listed([*KINDS.values(), *_LARGE_KINDS.values()])} for a few steps ({'; '.join(sorted(ways))})."
+
+
+def _train(site: Site, rows: list[str]) -> list[Record | None]:
+    launch = launch_at(site, Request(methods=rows, overrides=_BRIEF))
+    fingerprint = prepare_variant(launch.store, launch.plan.variants[0], site.folders).fingerprint
+    runs = distinct_runs(launch.plan)
+    device = f"cuda:{usable_gpus()[0]}" if site.device == "cuda" else site.device
+    Supervisor([launch.setup(device)], Progress(len(runs), quiet=True)).train([Job(runs)])
+    return [launch.store.read_record(fingerprint, run.run_id) for run in runs]

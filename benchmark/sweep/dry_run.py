@@ -10,7 +10,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.user_mistakes import describe_mistake
-from shortcut_bench.datasets.preparation import decoded_bytes, estimate_bytes
+from shortcut_bench.datasets.preparation import cache_bytes
 from shortcut_bench.execution.recording import known_fingerprint
 from shortcut_bench.launchers.launch import Launch
 from shortcut_bench.launchers.packing import grouped, pack_by_cost, stage_groups
@@ -84,9 +84,8 @@ def _time_estimate(launch: Launch, done: list[RunState], to_train: list[PlannedR
 
 
 def _disk_estimate(launch: Launch, done: list[RunState], to_train: list[PlannedRun]) -> str:
-    variants = {run.variant.data_key: run.variant for run in to_train}.values()
-    data = sum(estimate_bytes(variant.data, variant.shortcut, launch.folders.data_root) for variant in variants)
-    data += decoded_bytes(to_train[0].variant.data, launch.folders.data_root)  # Variants differ only in the shortcut.
+    shortcuts = {run.variant.data_key: run.variant.shortcut for run in to_train}
+    data = cache_bytes(to_train[0].variant.data, list(shortcuts.values()), launch.folders.data_root)
     finished = defaultdict(list)
     for seen in done:
         finished[seen.run.row.name].append(seen.run)

@@ -30,7 +30,7 @@ def choose_device(requested: str | None) -> str:
         problem = why_unusable()
         if requested:
             absent = f"torch {torch.__version__} finds no working CUDA device.\nRun this where nvidia-smi lists a GPU."
-            raise InputError(f"--device {requested}: {problem or absent} Or use --device cpu.")
+            raise InputError(f"--device {requested}: {problem or absent}\nOr use --device cpu.")
         if problem:
             warn(f"{problem}\nGoing on without the GPU.")
     if kind in (None, "mps") and torch.backends.mps.is_available():

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from shortcut_bench.cli import main
-from shortcut_bench.doctor import short_runs
+from shortcut_bench.datasets.preparation import prepare
+from shortcut_bench.doctor import prerequisites, short_runs
 from shortcut_bench.methods.group_dro import WorstGroupLoss
+from shortcut_bench.suites.planning import Request, make_plan
 
 pytestmark = pytest.mark.usefixtures("plain_environment")
 without_a_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA works here")
@@ -34,7 +36,7 @@ def no_training(monkeypatch):
 def test_a_healthy_machine_passes_and_is_left_as_it_was(doctor, tmp_path):
     status, passed, failed = doctor()
     assert (status, failed) == (0, {})
-    assert passed.keys() >= {"torch", "data", "weights", "disk", "locks", "methods"}
+    assert passed.keys() >= {"torch", "data", "weights", "settings", "disk", "locks", "methods"}
     assert not [path for path in (tmp_path / "results").rglob("*") if path.is_file() and "gpus" not in path.parts]
 
 
@@ -46,6 +48,29 @@ def test_each_fault_is_named_with_its_cure(doctor, tmp_path, monkeypatch, nvidia
     status, passed, failed = doctor("--suite", "waterbirds", "--data-root", str(tmp_path), *sets)
     assert (status, list(failed), list(passed)) == (1, ["torch", "data", "weights", "disk"], ["locks", "methods"])
     assert "whl/cu126" in failed["torch"] and "absent.pth" in failed["weights"] and "--results" in failed["disk"]
+
+
+def test_the_room_for_the_data_is_what_a_sweep_takes(doctor, tmp_path, monkeypatch, no_training):
+    request = Request(overrides=["data.train_size=500"])
+    [variant] = make_plan(request).variants
+    prepare(variant.data, variant.shortcut, tmp_path, tmp_path / "cache")
+    taken = sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    monkeypatch.setattr(prerequisites, "_LEAST_ROOM", 0)
+    for share, faults in ((0.9, ["disk"]), (1.1, [])):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, free=int(share * taken): namedtuple("Usage", "free")(free))
+        assert list(doctor("--set", *request.overrides)[2]) == faults
+
+
+def test_a_setting_that_a_sweep_would_refuse_fails(doctor, no_training):
+    status, _, failed = doctor("--set", "methods.jtt.upweight=-3")
+    assert (status, list(failed)) == (1, ["settings"]) and "upweight" in failed["settings"]
+
+
+@without_a_gpu
+def test_the_command_that_installs_another_torch_ends_its_line(nvidia_smi, capsys):
+    nvidia_smi("Tesla V100, 535.104.05, 7.0")
+    assert main(["--device", "cuda", "--launcher", "local"]) == 2
+    assert "whl/cu126\n" in capsys.readouterr().err
 
 
 def test_a_folder_that_cannot_be_made_fails_and_the_plain_answer_says_so(tmp_path, capsys, no_training):
@@ -85,7 +110,7 @@ def test_a_compute_node_is_checked_in_one_job(doctor, own_cluster):
 @without_a_gpu
 def test_a_node_whose_gpu_does_not_work_fails(doctor, own_cluster):
     status, _, failed = doctor("--launcher", "slurm")
-    assert (status, list(failed)) == (1, ["node: torch"]) and "--device cpu" in failed["node: torch"]
+    assert (status, list(failed)) == (1, ["node: torch"]) and "slurm.setup" in failed["node: torch"]
 
 
 @pytest.mark.slurm

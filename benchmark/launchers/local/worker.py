@@ -140,20 +140,18 @@ def _open_device(device: str, cache: Path, in_slurm_job: bool) -> str:
     import torch
 
     from shortcut_bench.execution.gpu_verdicts import doubt_about
-    from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
+    from shortcut_bench.training.gpu.drivers import usable_gpus, why_no_cuda
 
-    fault = f"CUDA does not work on {socket.gethostname()}"
-    fault = f"this job asked for a GPU, but {fault}" if in_slurm_job else fault
+    asked = "this job asked for a GPU, but " if in_slurm_job else ""
     if not usable_gpus():
-        cause = why_unusable() or "nvidia-smi lists no GPU there. Check slurm.setup and how the job asks for a GPU."
-        raise InputError(f"{fault}: {cause}\nOr train on CPUs with --device cpu.")
+        raise InputError(asked + why_no_cuda())
     if doubt := doubt_about(device, cache):
         warn(f"{doubt}. Training goes on without the GPU speed-ups. Run `doctor` to check again.")
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{fault} ({device}: {cause}).\nSee with nvidia-smi whether another process has it.") from None
+        fault = f"{asked}CUDA does not work on {socket.gethostname()} ({device}: {str(error).splitlines()[0]})"
+        raise InputError(f"{fault}.\nSee with nvidia-smi whether another process has it.") from None
     return doubt
 
 

@@ -51,7 +51,7 @@ def sbatch(
         raise Refused(
             f"sbatch refused the {kind} job:\n{str(error).strip()}\n"
             "Change the slurm.* settings, or wait if this is a limit on queued jobs. "
-            "The same command then submits what is missing."
+            "Then run the same command again."
         ) from error
     return tasks[0].job_id.split("_")[0]
 

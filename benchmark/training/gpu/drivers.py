@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
 import warnings
@@ -70,6 +71,12 @@ def why_unusable() -> str:
         needed = min(_OLDEST_DRIVERS[version] for version in fitting.values())
         return f"{facts}.\nHave the driver updated to {needed} or later, then: {_install_command([*fitting][-1])}"
     return f"{facts}.\nNo current build of torch has kernels for it, so use another GPU."
+
+
+def why_no_cuda() -> str:
+    """The cause and the cure, for a process that was sent to a GPU and finds none that works."""
+    cause = why_unusable() or "nvidia-smi lists no GPU there. Check slurm.setup and how the job asks for a GPU."
+    return f"CUDA does not work on {socket.gethostname()}: {cause}\nOr train on CPUs with --device cpu."
 
 
 def _install_command(build: str) -> str:
