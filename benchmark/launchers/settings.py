@@ -74,8 +74,8 @@ class SlurmSettings:
     job_steps: Count = 100_000
     """Runs are packed into jobs of about this many plain classifier steps."""
     runs_per_gpu: Parallel | Literal["auto"] = "auto"
-    max_requeues: Natural = 10
-    """How often a job may requeue itself at its time limit."""
+    max_requeues: Natural | None = None
+    """How often a job may requeue itself at its time limit. The default suits the device and the encoder."""
 
     def __post_init__(self) -> None:
         for name in ("partition", "account", "qos", "constraint", "gpu_type", "gres", "job_name", "comment", "wckey"):

@@ -66,6 +66,8 @@ def _print_script(launch: Launch, runs: list[PlannedRun]) -> None:
     )
     arrays = counted(-(-tasks // chunk), "array")
     print(f"It would submit a prepare job, {counted(tasks, 'training task')} in {arrays}, and a report job.")
+    hours = round(parameters["time"] * (script.requeues(launch) + 1) / 60, 1)
+    print(f"With its requeues, a task may run for {hours:,g} hours in all (slurm.time, slurm.max_requeues).")
     print("The first array's script:\n")
     start = CodeCopy(launch.folders.cache).start
     print(script.script(launch.store.folder / "jobs" / "ID" / "train", start, parameters, chunk))

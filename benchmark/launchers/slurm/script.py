@@ -16,6 +16,9 @@ _GIGABYTES_A_WORKER = {"cuda": 12, "cpu": 4, "cpu, large encoder": 16}
 """Under the `paper` presets. docs/speed.md has the measurements that these leave room above."""
 _BATCH_FOR_THAT_MEMORY = 64
 """Beyond this, a large encoder's activations need more in proportion."""
+_REQUEUES = 10
+"""Few, so that a job that hangs does not hold a GPU for weeks."""
+_REQUEUES_FOR_A_LARGE_ENCODER_ON_A_CPU = 100
 _GPU_REQUESTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
 
 
@@ -56,10 +59,20 @@ def usual_memory(launch: Launch) -> str:
     if launch.plan.preset == "quick":
         return _LEAST_MEMORY
     each: float = _GIGABYTES_A_WORKER[launch.device]
-    if launch.device == "cpu" and not launch.has_small_encoders:
+    if _trains_a_large_encoder_on_a_cpu(launch):
         batch = max(one.config["training"]["batch_size"] for row in launch.plan.rows for one in row.candidates)
         each = _GIGABYTES_A_WORKER["cpu, large encoder"] * max(1, batch / _BATCH_FOR_THAT_MEMORY)
     return f"{max(8, math.ceil(each * len(worker_devices(launch))))}G"
+
+
+def requeues(launch: Launch) -> int:
+    if launch.slurm.max_requeues is not None:
+        return launch.slurm.max_requeues
+    return _REQUEUES_FOR_A_LARGE_ENCODER_ON_A_CPU if _trains_a_large_encoder_on_a_cpu(launch) else _REQUEUES
+
+
+def _trains_a_large_encoder_on_a_cpu(launch: Launch) -> bool:
+    return launch.device == "cpu" and not launch.has_small_encoders
 
 
 def parameters(

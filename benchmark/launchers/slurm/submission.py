@@ -165,7 +165,7 @@ class Chain:
             folder=folder,
             code=self._code,
             parameters=parameters,
-            max_requeues=launch.slurm.max_requeues,
+            max_requeues=script.requeues(launch),
         )
         submission = msgspec.structs.replace(submission, job_id=job_id)
         self._submitted.write(submission)

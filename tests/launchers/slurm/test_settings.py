@@ -144,3 +144,19 @@ def test_the_default_memory_grows_with_the_preset_the_workers_and_the_encoder(sw
     sweep.suite.write_text(sweep.suite.read_text().replace('memory = "2G"', ""))
     assert sweep.run("--launcher", "slurm", "--preset", "paper", "--methods", "majority", "--dry-run", *words) == 0
     assert f"#SBATCH --mem={memory}\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "hours"),
+    [
+        ([], 44),
+        ([*RESNET, "--device", "cuda"], 44),
+        ([*RESNET, "--set", "model.frozen=true"], 44),
+        (RESNET, 404),
+        ([*RESNET, "--set", "slurm.max_requeues=0"], 4),
+    ],
+)
+def test_a_large_encoder_on_a_cpu_may_requeue_more_often(sweep, capsys, words, hours):
+    words = ["--launcher", "slurm", "--preset", "paper", "--methods", "majority", "--set", "slurm.time=240", *words]
+    assert sweep.run("--dry-run", *words) == 0
+    assert f"a task may run for {hours} hours in all" in capsys.readouterr().out
