@@ -1,6 +1,7 @@
 """The files of a `timm:` or `hf:` encoder, in a folder of the user's or in Hugging Face's cache."""
 
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError, unknown_name
@@ -26,10 +27,11 @@ def find_folder(encoder: str, *, download: bool) -> Path:
     problem = "it has no config.json, or no weights"
     for cached_only in (True, False) if download and not is_offline() else (True,):
         for weights in _WEIGHTS:
+            patterns = ["*.json", weights]
             try:
-                found = snapshot_download(
-                    repository, revision=revision, allow_patterns=["*.json", weights], local_files_only=cached_only
-                )
+                if not cached_only:
+                    _download(repository, revision, patterns)
+                found = snapshot_download(repository, revision=revision, allow_patterns=patterns, local_files_only=True)
             except Exception as error:  # the hub's client raises its HTTP library's own types
                 problem = type(error).__name__
                 break
@@ -54,6 +56,15 @@ def pinned(encoder: str) -> str:
     if encoder_folder(encoder):
         return encoder
     return f"{encoder.partition('@')[0]}@{find_folder(encoder, download=False).name}"
+
+
+def _download(repository: str, revision: str | None, patterns: list[str]) -> None:
+    """File by file, as timm and transformers do: a mirror may serve a branch's files and yet not list its commit."""
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    for name in list_repo_files(repository, revision=revision):
+        if any(fnmatch(name, pattern) for pattern in patterns):
+            hf_hub_download(repository, name, revision=revision)
 
 
 def _repository(encoder: str) -> tuple[str, str | None]:
