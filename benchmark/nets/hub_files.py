@@ -1,7 +1,7 @@
 """The files of a `timm:` or `hf:` encoder, in a folder of the user's or in Hugging Face's cache."""
 
+import fnmatch
 import re
-from fnmatch import fnmatch
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError, unknown_name
@@ -26,17 +26,17 @@ def find_folder(encoder: str, *, download: bool) -> Path:
     repository, revision = _repository(encoder)
     problem = "it has no config.json, or no weights"
     for cached_only in (True, False) if download and not is_offline() else (True,):
-        for weights in _WEIGHTS:
-            patterns = ["*.json", weights]
-            try:
-                if not cached_only:
-                    _download(repository, revision, patterns)
-                found = snapshot_download(repository, revision=revision, allow_patterns=patterns, local_files_only=True)
-            except Exception as error:  # the hub's client raises its HTTP library's own types
-                problem = type(error).__name__
-                break
-            if files_in(Path(found)):
-                return Path(found)
+        try:
+            if not cached_only:
+                _download(repository, revision)
+            for weights in _WEIGHTS:
+                found = snapshot_download(
+                    repository, revision=revision, allow_patterns=["*.json", weights], local_files_only=True
+                )
+                if files_in(Path(found)):
+                    return Path(found)
+        except Exception as error:  # the hub's client raises its HTTP library's own types
+            problem = type(error).__name__
     raise InputError(
         f"cannot get the encoder {encoder} ({problem}).\n"
         f"Check its name. Without a network, download https://huggingface.co/{repository} elsewhere "
@@ -58,13 +58,15 @@ def pinned(encoder: str) -> str:
     return f"{encoder.partition('@')[0]}@{find_folder(encoder, download=False).name}"
 
 
-def _download(repository: str, revision: str | None, patterns: list[str]) -> None:
+def _download(repository: str, revision: str | None) -> None:
     """File by file, as timm and transformers do: a mirror may serve a branch's files and yet not list its commit."""
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    for name in list_repo_files(repository, revision=revision):
-        if any(fnmatch(name, pattern) for pattern in patterns):
-            hf_hub_download(repository, name, revision=revision)
+    names = list_repo_files(repository, revision=revision)
+    weights = next(filter(None, (fnmatch.filter(names, pattern) for pattern in _WEIGHTS)), [])
+    # config.json comes last, so that an interrupted download does not pass for a whole model.
+    for name in sorted([*weights, *fnmatch.filter(names, "*.json")], key=lambda name: name == "config.json"):
+        hf_hub_download(repository, name, revision=revision)
 
 
 def _repository(encoder: str) -> tuple[str, str | None]:

@@ -61,6 +61,27 @@ def test_dinov2_gives_the_class_token_that_transformers_does(online):
     assert expected.shape == (1, 384) and torch.allclose(features("hf:facebook/dinov2-small"), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("shards", ["model-{}.safetensors", "pytorch_model-{}.bin"])
+def test_an_interrupted_download_is_finished_by_the_next_call(shards, tmp_path, monkeypatch):
+    names = ["config.json", shards.format(1), shards.format(2), "preprocessor_config.json"]
+    interruptions = [shards.format(2)]
+
+    def fetch(repository, name, revision):
+        if name in interruptions:
+            interruptions.clear()
+            raise ConnectionError
+        (tmp_path / name).touch()
+
+    monkeypatch.delenv("SHORTCUT_BENCH_OFFLINE")
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: names)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tmp_path)
+    with pytest.raises(sb.InputError, match="ConnectionError"):
+        find_folder("hf:some/model", download=True)
+    folder = find_folder("hf:some/model", download=True)
+    assert all((folder / name).exists() for name in names)
+
+
 @pytest.fixture
 def vit(tmp_path):
     """A classifier's files, which lack the pooling layer, for 16 pixels and with a normalisation of its own."""
