@@ -23,6 +23,18 @@ COPIES = "copied-by-discover"
 
 
 @dataclass(frozen=True)
+class Columns:
+    label: str
+    scores: Sequence[str]
+    patient: str | None
+    split: str | None
+
+    @property
+    def named(self) -> list[str]:
+        return [*filter(None, (self.label, self.patient, self.split)), *self.scores]
+
+
+@dataclass(frozen=True)
 class Photos:
     images: Images
     labels: np.ndarray
@@ -34,6 +46,8 @@ class Photos:
     splits: np.ndarray | None
     """0 for training, 1 for validation, 2 for test."""
     warnings: Sequence[str] = ()
+    probabilities: np.ndarray | None = None
+    """Of each class, where a table has the model's scores."""
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -74,17 +88,9 @@ def from_folders(folder: Path, classes: Sequence[str], patient_pattern: str | No
     )
 
 
-def from_table(
-    table: Table,
-    place: ImagesAt,
-    label_column: str,
-    classes: Sequence[str],
-    scores: Sequence[str],
-    patient_column: str | None,
-    split_column: str | None,
-) -> Photos:
-    labels, names = table.labels(label_column, classes, scores)
-    images, patients = place.find(table), table.filled(patient_column) if patient_column else None
+def from_table(table: Table, place: ImagesAt, columns: Columns, classes: Sequence[str]) -> Photos:
+    labels, names = table.labels(columns.label, classes, columns.scores)
+    images, patients = place.find(table), table.filled(columns.patient) if columns.patient else None
     folder = None if place.image_column else place.folder or (table.sheets[0].path.parent if table.sheets else Path())
     folder = folder and folder.resolve()
     files = _below(folder, list(images)) if folder else [f"{COPIES}/{row}.png" for row in range(len(labels))]
@@ -98,7 +104,8 @@ def from_table(
         folder=folder,
         files=files,
         patients=[patients.names[code] for code in patients.codes] if patients else None,
-        splits=_splits(table, split_column) if split_column else None,
+        splits=_splits(table, columns.split) if columns.split else None,
+        probabilities=table.probabilities(columns.scores, names) if columns.scores else None,
     )
 
 

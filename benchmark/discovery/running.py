@@ -26,7 +26,7 @@ from shortcut_bench.discovery import mending
 from shortcut_bench.discovery.describing import examples_of, galleries_of, words_for
 from shortcut_bench.discovery.findings import Discovery
 from shortcut_bench.discovery.outputs import FILES, as_cell, write_discovery
-from shortcut_bench.discovery.photos import COPIES, Photos, from_folders, from_table
+from shortcut_bench.discovery.photos import COPIES, Columns, Photos, from_folders, from_table
 from shortcut_bench.discovery.searching import Search, rows_to_search, search
 from shortcut_bench.discovery.views import OWN, Viewer
 from shortcut_bench.nets.kinds.choosing import resolve_model
@@ -70,31 +70,21 @@ def discover(
     if bool(scores) == (model is not None):
         raise InputError("the scores come from --model FILE.py:FUNCTION, or from --score-column.\nGive one of them.")
     written = Targets.at([out / name for name in FILES] if out else [], "Give --out another folder.")
-    columns = [*filter(None, (label_column, patient_column, split_column)), *scores]
+    columns = Columns(label_column or "", scores, patient_column, split_column)
+    whereabouts = path_column, path_pattern, image_column
     with written.not_read(), ExitStack() as stack:
         if table is None:
-            if folder is None:
-                raise InputError("there are no images.\nGive --images with class folders, or --table with its columns.")
-            if columns or path_column or path_pattern or image_column:
+            if folder and any([*columns.named, *whereabouts]):
                 raise InputError("a column is named, and there is no table.\nGive --table, or leave the columns out.")
-            if out and out.is_relative_to(folder):
-                raise InputError(
-                    "--out lies among the images, where it would be taken for a class.\nName another folder."
-                )
-            photos, given = from_folders(folder, names_in(classes), patient_pattern), None
+            photos = from_folders(_class_folders(folder, out), names_in(classes), patient_pattern)
+        elif not label_column or patient_pattern:
+            raise InputError("a table needs --label-column, and takes no --patient-pattern.\nName its columns.")
         else:
-            if not label_column or patient_pattern:
-                raise InputError("a table needs --label-column, and takes no --patient-pattern.\nName its columns.")
-            place = ImagesAt(path_column, path_pattern, image_column, folder)
+            place = ImagesAt(*whereabouts, folder)
             files = [] if isinstance(table, pd.DataFrame) else matching_files(table)
             written.refuse_among(files)
-            rows = Table.of(files or table, list(dict.fromkeys([*columns, *place.columns(in_files=bool(files))])))
-            photos = from_table(rows, place, label_column, names_in(classes), scores, patient_column, split_column)
-            given = (
-                torch.tensor(rows.probabilities(scores, photos.classes)).float().clamp_min(1e-9).log()
-                if scores
-                else None
-            )
+            wanted = dict.fromkeys([*columns.named, *place.columns(in_files=bool(files))])
+            photos = from_table(Table.of(files or table, list(wanted)), place, columns, names_in(classes))
         searched_rows, split = rows_to_search(photos, unseen)
         offsets, reading = _offsets(threshold, len(photos.classes)), reading_of(size, channels, crop, white_level)
         loaded = None if model is None else load_model(model, photos.images, photos.classes, reading, device, outputs)
@@ -103,7 +93,7 @@ def discover(
         stack.enter_context(using_cache(kept, "discover"))
         preprocessing = loaded.preprocessing if loaded else preprocessing_for(next(iter(photos.images)), reading)
         where = torch.device(choose_device(device))
-        viewer = Viewer(photos, loaded, preprocessing, _encoder(encoder, notes), where, kept, given)
+        viewer = Viewer(photos, loaded, preprocessing, _encoder(encoder, notes), where, kept)
         result = search(viewer, searched_rows, offsets)
         splits = mending.splits_for(photos, result.values, unseen and bool(result.attribute))
         found = _findings(photos, result, splits, split, unseen, notes)
@@ -127,6 +117,14 @@ def discover(
     if out:
         write_discovery(found, galleries, suite, private, out)
     return found
+
+
+def _class_folders(folder: Path | None, out: Path | None) -> Path:
+    if folder is None:
+        raise InputError("there are no images.\nGive --images with class folders, or --table with its columns.")
+    if out and out.is_relative_to(folder):
+        raise InputError("--out lies among the images, where it would be taken for a class.\nName another folder.")
+    return folder
 
 
 def _offsets(threshold: float | None, n_classes: int) -> torch.Tensor:

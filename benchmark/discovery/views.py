@@ -54,8 +54,6 @@ class Viewer:
     encoder: ModelSettings | None
     device: torch.device
     cache: Path
-    given_logits: Tensor | None = None
-    """Of all the photos, where there is no model."""
     shallow: list[ShallowNetwork] = field(default_factory=list)
     """One for each half of the searched images."""
 
@@ -82,8 +80,8 @@ class Viewer:
 
         with counting(what) as progress:
             keys = self._encoded(batches(), self.encoder if encoding else None)
-        if self.given_logits is not None:
-            return Seen(self.given_logits[rows], None, kept["small"], keys)
+        if (given := self.photos.probabilities) is not None:
+            return Seen(torch.tensor(given[rows]).float().clamp_min(1e-9).log(), None, kept["small"], keys)
         logits, own = kept["outputs"].tensor_split([len(self.photos.classes)], 1)
         return Seen(logits, own if own.shape[1] else None, kept["small"], keys)
 
