@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 from shortcut_bench.board.leaderboard import gather_board, leaderboard_texts
-from shortcut_bench.board.publishing import publish
+from shortcut_bench.board.publishing import publish, reworded
+from shortcut_bench.board.stored import published_suites, read_published, write_published
 from shortcut_bench.board.tracks import board_suites, command_for
 from shortcut_bench.records.packs import opened
 from shortcut_bench.records.store import Store
@@ -88,6 +89,9 @@ if __name__ == "__main__":
         case ["board", *words]:
             if words:
                 store_rows(Path(words[0]), words[1:])
+            for name in published_suites():
+                if (today := reworded(stored := read_published(name))).suite != stored.suite:
+                    write_published(today)
             for path, text in generated_files().items():
                 write_if_changed(path, text)
         case _:

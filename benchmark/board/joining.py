@@ -24,11 +24,12 @@ from shortcut_bench.reporting.results.sweeps import Sweep, settings_of
 from shortcut_bench.reporting.statistics.estimates import Evidence
 from shortcut_bench.reporting.tables import marks
 
-_MANY_ROWS = 20
-
 
 class WithPublished(Findings):
     """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone."""
+
+    # Those of ten rows. Among the board's hundreds of pairs, Holm's correction cannot tell 7 from 97 with three seeds.
+    most_pairs_for_holm = 45
 
     def __init__(self, published: Published, own: Sequence[Findings] = ()) -> None:
         suite, first = published.suite, own[0] if own else None
@@ -48,7 +49,7 @@ class WithPublished(Findings):
         labelled = next(filter(None, map(labelled_splits, own)), {})
         self.rows = [*new, *(self._result(row, labelled, marks.PUBLISHED * bool(own)) for row in published.rows)]
         self.plan = replace(plan, rows=[result.row for result in self.rows])
-        notes = [note for found in own for note in note_on_pixels(found, published)][:1] + self._notes_on_rows()
+        notes = [note for found in own for note in note_on_pixels(found, published)][:1] + self._note_on_steps()
         self.info = replace(info, notes=[*info.notes, *as_sentences(notes)], codes=info.codes | codes_of(notes))
 
     def scores(self, trial: Trial | None, rule: str) -> Scores:
@@ -63,17 +64,14 @@ class WithPublished(Findings):
         known |= zip(map(frozenset, new), super().p_values(key, new), strict=True)
         return np.array([known[frozenset(pair)] for pair in pairs], float).reshape(-1, 2)
 
-    def _notes_on_rows(self) -> list[Note]:
+    def _note_on_steps(self) -> list[Note]:
         """A method sets the length of its own stages, which no setting shows."""
-        notes, steps = [Note("many_rows")] * (len(self.rows) > _MANY_ROWS), {}
-        for result in (result for result in self.rows if result.chosen):
-            steps[result.row.name] = max(sum(stage.steps for stage in run.stages) for run in result.records)
-        if baseline := self.baseline:
-            usual = steps[baseline.row.name]
-            longer = [f"{r.row.label} {steps[r.row.name]:,}" for r in self.own_rows if steps.get(r.row.name, 0) > usual]
-            values: dict[str, int | str] = {"rows": some(longer, 3), "baseline": f"{baseline.row.label} has {usual:,}"}
-            notes += [Note("trained_longer", values)] * bool(longer)
-        return notes
+        if not (baseline := self.baseline):
+            return []
+        usual, own = _steps(baseline), [result for result in self.own_rows if result.chosen]
+        longer = [f"{result.row.label} {_steps(result):,}" for result in own if _steps(result) > usual]
+        values: dict[str, int | str] = {"rows": some(longer, 3), "baseline": f"{baseline.row.label} has {usual:,}"}
+        return [Note("trained_longer", values)] * bool(longer)
 
     def _result(self, stored: PublishedRow, labelled: dict[str, Predictions], signs: str) -> RowResult:
         trials = [
@@ -128,6 +126,10 @@ def with_published(findings: list[Findings]) -> list[Findings]:
     if joined.repeated:
         say(f"Shown as published, since they have the same settings: {listed(joined.repeated)}.")
     return [joined]
+
+
+def _steps(result: RowResult) -> int:
+    return max(sum(stage.steps for stage in run.stages) for run in result.records)
 
 
 def _fullest(results: list[RowResult]) -> dict[str, RowResult]:

@@ -33,8 +33,19 @@ def _track(name: str, findings: list[Findings], table: Table) -> dict[str, Any]:
         }
         for row, result in given.items()
     }
-    averaged = [findings.index(found) for found in in_the_mean(findings)]
-    return {"name": name, "title": tracks()[name].title, "table": table, "rows": rows, "averaged": averaged}
+    return {
+        "name": name,
+        "title": tracks()[name].title,
+        "table": table,
+        "rows": rows,
+        "averaged": [findings.index(found) for found in in_the_mean(findings)],
+        "attributes": {
+            row: {"data-given": r.given, "data-own": None if r.published else ""} for row, r in given.items()
+        },
+        "links": {
+            row: {at: f"#{name}-{at + 1}-{row}" for at, suite in enumerate(suites) if row in suite} for row in given
+        },
+    }
 
 
 def _run(found: Findings, result: RowResult) -> dict[str, Any]:

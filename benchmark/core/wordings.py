@@ -104,9 +104,10 @@ WORDINGS = SUITE_NOTES | {
         "Steps of training in all stages: {rows}, where {baseline}.",
         brief="Steps: {rows}, where {baseline}.",
     ),
-    "many_rows": Wording(
-        "The tests allow for every pair of rows. Among so many, even a large difference may not show.",
-        brief="Among so many rows, even large differences may not be significant.",
+    "many_pairs": Wording(
+        "A column with over {pairs} pairs of rows has Benjamini and Hochberg's correction in place of Holm's, so up to "
+        "1 in 20 of the differences that it shows may be luck.",
+        brief="Tests allow a 5% false discovery rate.",
     ),
     "other_pixels": Wording(
         "The published rows have the same test examples and labels, but not exactly the same pixels. Another release "

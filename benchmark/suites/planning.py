@@ -102,9 +102,7 @@ def make_plan(request: Request) -> Plan:
     )
     contents = [[row.name, row.label, row.rule, [each.run_ids for each in row.candidates]] for row in rows]
     contents += [[row.name, row.chosen_by] for row in rows if row.chosen_by]
-    own_notes: list[Sentence] = [Note(text) if text in SUITE_NOTES else text for text in suite.notes]
-    notes = [*own_notes, *unequal, *_unaugmented(rows), *on_the_model]
-    in_id = as_sentences(note for note in own_notes if isinstance(note, str) or note.wording.in_sweep_id)
+    in_id = as_sentences(note for note in _own_notes(suite) if isinstance(note, str) or note.wording.in_sweep_id)
     shown = msgspec.to_builtins([suite.title, suite.metric, suite.also_show, in_id, suite.quoted])
     shown += [] if suite.layout == "distributions" else [suite.layout]
     overrides = [text for text in request.overrides if next(iter(parse_override(text))) not in LAUNCH_TABLES]
@@ -112,25 +110,37 @@ def make_plan(request: Request) -> Plan:
         sweep_id=digest([settings_id, contents, shown, [variant.data_key for variant in variants]])[:12],
         settings_id=settings_id,
         suite=suite.name,
-        title=suite.title or suite.name,
         preset=request.preset,
         seeds=list(range(max(map(len, seeds.values())))),
         rule=suite.selection,
         variants=variants,
         rows=rows,
-        metric=suite.metric,
-        layout=suite.layout,
-        also_show=list(suite.also_show),
-        notes=as_sentences(notes),
-        codes=codes_of(notes),
         search=suite.search,
         shared={"model": suite.model, "training": suite.training, "vae": suite.vae},
-        quoted=suite.quoted,
         overrides=list(map(_without_folders, overrides)),
         plugins=plugins,
         suite_files=users_suite_files(request.suite, request.preset),
         command=_command(request, set(map(len, seeds.values())), overrides),
+        **presentation(suite, [*unequal, *_unaugmented(rows), *on_the_model]),
     )
+
+
+def presentation(suite: Suite, further_notes: Sequence[Sentence] = ()) -> dict[str, Any]:
+    """The fields of a plan that say how to show its results."""
+    notes = [*_own_notes(suite), *further_notes]
+    return {
+        "title": suite.title or suite.name,
+        "metric": suite.metric,
+        "layout": suite.layout,
+        "also_show": list(suite.also_show),
+        "notes": as_sentences(notes),
+        "codes": codes_of(notes),
+        "quoted": suite.quoted,
+    }
+
+
+def _own_notes(suite: Suite) -> list[Sentence]:
+    return [Note(text) if text in SUITE_NOTES else text for text in suite.notes]
 
 
 def load_with_plugins(request: Request) -> tuple[Suite, Path, list[str]]:

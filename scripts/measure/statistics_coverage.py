@@ -1,6 +1,6 @@
 """Measure how often the report's intervals cover the truth, and how often its tests tell equal methods apart.
 
-python scripts/measure/statistics_coverage.py [--repeats 500] [--only intervals|tests]
+python scripts/measure/statistics_coverage.py [--repeats 500] [--only intervals|tests|board]
 
 An invented model gets an example right if skill + seed + difficulty + luck > 0. The three last terms are normal: one
 for each run, one for each patient (shared by every model), and one for each run and example. So the true value of
@@ -61,20 +61,23 @@ def truth(world: World) -> dict[str, float]:
     return dict(zip(METRICS, 100 * np.array([*values, auroc]), strict=True))
 
 
-def draw(world: World, random: np.random.Generator, spreads: list[float]) -> list[list[Predictions]]:
-    """One test set, and on it every seed of one method for each spread. The methods have equal expected accuracy."""
+def draw(
+    world: World, random: np.random.Generator, spreads: list[float], leads: list[float] | None = None
+) -> list[list[Predictions]]:
+    """One test set, and on it every seed of one method for each spread. Equal leads give equal expected accuracy."""
     groups = np.repeat(np.repeat(np.arange(4), world.patients), world.images_each)
     patients = np.arange(len(groups)) // world.images_each
     difficulty = np.sqrt(world.shared) * random.normal(size=patients[-1] + 1)[patients]
 
-    def run(spread: float) -> Predictions:
-        skill = ndtri(world.accuracies)[groups] * np.hypot(1, spread) / np.hypot(1, world.seed_spread)
+    def run(spread: float, lead: float) -> Predictions:
+        skill = (ndtri(world.accuracies)[groups] + lead) * np.hypot(1, spread) / np.hypot(1, world.seed_spread)
         margin = skill + spread * random.normal() + difficulty
         margin += np.sqrt(1 - world.shared) * random.normal(size=len(groups))
         scores = np.stack([np.zeros(len(groups)), np.where(groups >= 2, margin, -margin)], axis=1)
         return Predictions(scores, groups // 2, groups % 2, np.arange(len(groups)), patients, np.ones(len(groups)))
 
-    return [[run(spread) for _ in range(world.seeds)] for spread in spreads]
+    methods = zip(spreads, leads or [0] * len(spreads), strict=True)
+    return [[run(*method) for _ in range(world.seeds)] for method in methods]
 
 
 def simulate(world: World, repeats: int, spreads: list[float], seed: int = 0) -> dict[str, tuple[float, float]]:
@@ -110,6 +113,25 @@ def print_false_alarms(repeats: int) -> None:
         print_row(world, [max(apart for _, apart in family.values()) for family in families])
 
 
+def print_false_discoveries(repeats: int) -> None:
+    """Of 24 methods at three levels of skill, by the worst group. Every other method never varies with the seed."""
+    print("| Case | Holm: false | Holm: found | FDR: false | FDR: found |\n| --- |" + " --: |" * 4)
+    leads = np.repeat([-1, 0, 0.5], 8).tolist()
+    pairs = list(combinations(map(str, range(len(leads))), 2))
+    real = np.array([first != second for first, second in combinations(leads, 2)])
+    for world in (world for world in WORLDS if world.seeds == 3):
+        random, rates = np.random.default_rng(0), np.zeros((2, 2))
+        sample = Sample(draw(world, random, [0])[0][0])
+        for _ in range(repeats):
+            methods = draw(world, random, [world.seed_spread, 0] * (len(leads) // 2), leads)
+            measured = (measure("worst_group_accuracy", sample, runs) for runs in methods)
+            evidence = {str(at): both[1] for at, both in enumerate(measured) if both}
+            for fdr in (False, True):
+                shown = np.array([test.told_apart for test in compare(evidence, pairs, fdr)])
+                rates[int(fdr)] += shown[~real].sum() / max(shown.sum(), 1), shown[real].mean()
+        print_row(world, (rates.ravel() / repeats).tolist())
+
+
 def print_row(world: World, rates: list[float]) -> None:
     figures = " | ".join(f"{100 * rate:.1f}" for rate in rates)
     print(f"| {world.name} | {figures} |{' |' * (4 - len(rates))}", flush=True)
@@ -118,12 +140,11 @@ def print_row(world: World, rates: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=500)
-    parser.add_argument("--only", choices=["intervals", "tests"], help="the tests take far longer")
+    parts = {"intervals": print_coverage, "tests": print_false_alarms, "board": print_false_discoveries}
+    parser.add_argument("--only", choices=parts, help="the tests take far longer")
     arguments = parser.parse_args()
-    if arguments.only != "tests":
-        print_coverage(arguments.repeats)
-    if arguments.only != "intervals":
-        print_false_alarms(arguments.repeats)
+    for part in [arguments.only] if arguments.only else parts:
+        parts[part](arguments.repeats)
 
 
 if __name__ == "__main__":

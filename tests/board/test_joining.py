@@ -35,6 +35,22 @@ def test_the_figures_and_tests_are_those_of_one_sweep_of_all_rows(board):
         assert float(row["p"]) == pytest.approx(float(theirs[key]["p"]), rel=0.02, abs=0.1 * (key[1] == "auroc"))
 
 
+def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
+    shaky = [board.model(f"shaky{n}", [(0.9, 0.62 + 0.02 * n, 0.9, 0.9)]) for n in range(9)]
+    store = board.run("mine", shaky)
+
+    def tests_and_notes(*options):
+        assert report(store, *options) == 0
+        tests = [row for key, row in by_pair(store).items() if key[:2] == ("all", "worst_group_accuracy")]
+        return tests, {"Hochberg" in (store.folder / name).read_text() for name in ("table.md", "report.html")}
+
+    tests, said = tests_and_notes(*JOINED)
+    assert said == {True} and all((float(row["p_fdr"]) <= 0.05) == (row["told_apart"] == "true") for row in tests)
+    assert any(float(row["p_fdr"]) <= 0.05 < float(row["p_holm"]) for row in tests)
+    tests, said = tests_and_notes(*JOINED, "--methods", "naive_class,lff,shaky0")
+    assert said == {False} and {row["p_fdr"] for row in tests} == {""}
+
+
 def test_published_rows_are_marked_cited_and_have_macros(board, figures, tmp_path):
     store = board.run("mine", [board.model("mine")])
     assert report(store, *JOINED) == 0

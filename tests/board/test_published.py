@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from shortcut_bench.board import stored
+from shortcut_bench.board.publishing import reworded
 from shortcut_bench.board.tracks import board_suites
 from shortcut_bench.core.parts import part_names
 from shortcut_bench.core.settings import parse
@@ -34,6 +35,7 @@ def test_the_published_rows_are_those_that_their_commands_train_today(name):
     published, (suite, folder) = stored.read_published(name), load_suite(name, "quick")
     variant, rows = published.suite.plan.variants[0], [each.row for each in published.rows]
     assert resolve(suite.data, suite.shortcut, folder) == (variant.data, variant.shortcut)
+    assert reworded(published).suite == published.suite, "Run python scripts/publish.py board."
     recipes = all_recipes(suite, [row.name for row in rows])
     for row in rows:
         model = parse(ModelSettings, row.candidates[0].config["model"] | suite.model, "model")

@@ -26,7 +26,7 @@ COLUMNS = (
 )
 COMPARISON_COLUMNS = (
     *("suite", "variant", "distribution", "metric", "family", "method", "other"),
-    *("difference", "p", "p_welch", "p_holm", "told_apart"),
+    *("difference", "p", "p_welch", "p_holm", "told_apart", "p_fdr"),
 )
 STANDING_COLUMNS = (
     *("track", "suite", "method", "given", "metric", "mean", "std", "n", "ci_low", "ci_high"),
@@ -74,7 +74,8 @@ def comparison_rows(found: Findings, style: Style) -> Iterator[dict[str, Any]]:
     tests += [(key, "against the baseline", test) for key, own in gap_tests(found, rows).items() for test in own]
     for key, family, c in tests:
         where = found.plan.suite, setting_text(found.variant.varied), *key, family
-        outcome = c.first, c.second, c.difference, *(f"{p:.3g}" for p in (c.p, c.p_welch, c.p_holm)), c.told_apart
+        *usual, fdr = (None if p is None else f"{p:.3g}" for p in (c.p, c.p_welch, c.p_holm, c.p_fdr))
+        outcome = c.first, c.second, c.difference, *usual, c.told_apart, fdr
         yield dict(zip(COMPARISON_COLUMNS, (*where, *outcome), strict=True))
 
 

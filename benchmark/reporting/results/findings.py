@@ -126,6 +126,9 @@ class RowResult:
 class Findings:
     """One data set's table. With `split="validation"`, no test split is ever scored."""
 
+    most_pairs_for_holm = float("inf")
+    """A larger family of tests bounds its share of false differences, and not the chance of any."""
+
     def __init__(
         self,
         archive: Archive,
@@ -217,7 +220,8 @@ class Findings:
         """Of these pairs of rows, as one family."""
         if (key, tuple(pairs)) not in self._tests:
             means = {r.row.name: r.scores.cells[key].mean for r in self.rows if key in r.scores.cells}
-            self._tests[key, tuple(pairs)] = corrected(pairs, means, self.p_values(key, pairs))
+            fdr = len(pairs) > self.most_pairs_for_holm
+            self._tests[key, tuple(pairs)] = corrected(pairs, means, self.p_values(key, pairs), fdr)
         return self._tests[key, tuple(pairs)]
 
     def p_values(self, key: Key, pairs: list[tuple[str, str]]) -> np.ndarray:

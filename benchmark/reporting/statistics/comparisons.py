@@ -1,4 +1,4 @@
-"""Paired tests between methods on the same test examples, with Holm's correction."""
+"""Paired tests between methods on the same test examples, corrected for their number."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,16 +20,18 @@ class Comparison:
     p: float
     p_welch: float
     p_holm: float
+    p_fdr: float | None = None
+    """By Benjamini and Hochberg's correction, in a family where that decides."""
 
     @property
     def told_apart(self) -> bool:
-        return self.p_holm <= LEVEL
+        return (self.p_holm if self.p_fdr is None else self.p_fdr) <= LEVEL
 
 
-def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]]) -> list[Comparison]:
-    """Test each pair. The pairs are one family, for Holm's correction."""
+def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]], fdr: bool = False) -> list[Comparison]:
+    """Test each pair. The pairs are one family, for the correction."""
     means = {name: 100 * each.values[0].mean() for name, each in evidence.items()}
-    return corrected(pairs, means, p_values(evidence, pairs))
+    return corrected(pairs, means, p_values(evidence, pairs), fdr)
 
 
 def p_values(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]]) -> np.ndarray:
@@ -44,14 +46,17 @@ def p_values(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]])
     return _p_values(scores, np.where(ahead, first, second), np.where(ahead, second, first)).T
 
 
-def corrected(pairs: Sequence[tuple[str, str]], means: Mapping[str, float], p: np.ndarray) -> list[Comparison]:
-    """Holm's correction is applied to Student's p.
+def corrected(
+    pairs: Sequence[tuple[str, str]], means: Mapping[str, float], p: np.ndarray, fdr: bool = False
+) -> list[Comparison]:
+    """The correction is applied to Student's p.
 
     Welch's, with as few as two degrees of freedom, is so heavy in its tail that three seeds could not then tell 45 from
     80. But Student's is too bold where one method's seeds vary far more than the other's, so the corrected p is never
     less than the pair's own by Welch.
     """
-    figures = np.column_stack([p, np.maximum(holm(p[:, 0]), p[:, 1])]).tolist()
+    corrections = (holm, benjamini_hochberg) if fdr else (holm,)
+    figures = np.column_stack([p, *(np.maximum(correct(p[:, 0]), p[:, 1]) for correct in corrections)]).tolist()
     return [Comparison(a, b, float(means[a] - means[b]), *row) for (a, b), row in zip(pairs, figures, strict=True)]
 
 
@@ -60,6 +65,12 @@ def holm(p: np.ndarray) -> np.ndarray:
     adjusted = np.empty_like(p)
     adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)))
     return adjusted
+
+
+def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
+    from scipy.stats import false_discovery_control  # Slow to import, and few tables need it.
+
+    return np.asarray(false_discovery_control(p))
 
 
 def leaders(means: Mapping[str, float], comparisons: Sequence[Comparison]) -> set[str]:

@@ -49,7 +49,7 @@ def caveats(found: Findings, rows: list[RowResult]) -> list[str]:
     classes = ["A class has no test image."] * footnotes.lacks_a_class(found)
     classes += [f"A class is missing from {listed(lopsided)}."] if lopsided else []
     warnings = [_short_warning(warning, rows) for warning in info.coded_warnings if warning.code != "leak"]
-    notes = [note.brief for note in footnotes.stored_notes(found)]
+    notes = [note.brief for note in [*footnotes.stored_notes(found), *footnotes.correction(found, rows)]]
     subset = [f"Uses {info.images_used:,} of {info.images_listed:,} images."] * (info.images_listed > info.images_used)
     absent = [f"‘{split.removeprefix(TEST_PREFIX)}’" for split in info.unavailable if split.startswith(TEST_PREFIX)]
     absent = [f"The data cannot form {listed(absent)}."] if absent else []

@@ -12,6 +12,7 @@ from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.selection import RULE_MEANINGS, Trial
 from shortcut_bench.reporting.statistics.metrics import COLLAPSE_SHARE
 from shortcut_bench.reporting.tables import captions
+from shortcut_bench.reporting.tables.ranking import column_tests
 
 
 def said_once(notes: Iterable[tuple[str, str]]) -> list[str]:
@@ -27,7 +28,13 @@ def warnings(found: Findings) -> list[str]:
 def key_notes(found: Findings, rows: list[RowResult]) -> list[str]:
     """Why a row lacks runs or figures, and the data's and the suite's notes that change what the figures mean."""
     holes = _on_rows(found, rows, _holes) if found.info else ["The data has not been prepared, so nothing has run."]
-    return [*holes, *(note.full for note in stored_notes(found) if note.brief)]
+    return [*holes, *(note.full for note in [*stored_notes(found), *correction(found, rows)] if note.brief)]
+
+
+def correction(found: Findings, rows: list[RowResult]) -> list[Note]:
+    """Says so if it is not Holm's. The worst group has the largest family of tests."""
+    fdr = any(test.p_fdr is not None for test in column_tests(found, found.headline, rows))
+    return [Note("many_pairs", {"pairs": int(found.most_pairs_for_holm)})] if fdr else []
 
 
 def absent_columns(found: Findings) -> list[str]:

@@ -6,7 +6,7 @@ from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
 from shortcut_bench.reporting.statistics.comparisons import Comparison
 from shortcut_bench.reporting.statistics.estimates import Estimate
-from shortcut_bench.reporting.tables import captions
+from shortcut_bench.reporting.tables import captions, footnotes
 from shortcut_bench.reporting.tables.gap_table import trade_sentences
 from shortcut_bench.reporting.tables.ranking import against_baseline
 
@@ -124,7 +124,8 @@ def _figure(standing: Standing) -> str:
 
 def _certainty(found: Findings, rows: list[RowResult], baseline: str | None) -> str:
     counts = captions.seed_counts(found, rows)
-    tests = "These are the table's own tests: paired, with Holm's correction, at the 5% level. " if baseline else ""
+    author = "Benjamini and Hochberg" if footnotes.correction(found, rows) else "Holm"
+    tests = f"These are the table's own tests: paired, with {author}'s correction, at the 5% level. " * bool(baseline)
     if counts == [1]:
         return f"{tests}There is only one seed, and another may rank the methods differently."
     few = " With so few seeds only large differences can show." if counts[0] < 4 else ""
