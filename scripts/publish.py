@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from shortcut_bench.board.leaderboard import gather_board, leaderboard_texts
+from shortcut_bench.board.leaderboard import column_title, gather_board, leaderboard_texts
 from shortcut_bench.board.publishing import publish, reworded
 from shortcut_bench.board.stored import published_suites, read_published, write_published
 from shortcut_bench.board.tracks import board_suites, command_for
@@ -22,7 +22,6 @@ from shortcut_bench.reporting.outputs import write_if_changed
 from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import Findings, gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.reporting.tables.captions import short_title
 from shortcut_bench.reporting.tables.table import Style
 
 CHECKOUT = Path(__file__).parents[1]
@@ -62,7 +61,7 @@ def _excerpt(suites: dict[str, Findings], columns: list[str], names: list[str]) 
     figures = {name: ["–"] * len(columns) for name in names}
     for at, (suite, *key) in enumerate(column.split(":") for column in columns):
         found = suites[suite]
-        lines[0][at + 1] = f"{found.metric_title(key[1])} on {key[0]}" if key else short_title(found)
+        lines[0][at + 1] = f"{found.metric_title(key[1])} on {key[0]}" if key else column_title(found)
         for result in (result for result in found.rows if result.row.name in names):
             labels[result.row.name] = markdown(result.row.label)
             if cell := result.scores.cells.get((key[0], key[1]) if key else found.headline):

@@ -44,10 +44,14 @@ def gather_board(results: Sequence[Path]) -> list[Standings]:
         for published in (read_published(suite) for suite in track.suites if suite in published_suites()):
             findings.append(WithPublished(published, list(_sweeps_of_the_same_task(published, results))))
         if findings:
-            titles = [short_title(found).removesuffix(", frozen features") for found in findings]
+            titles = list(map(column_title, findings))
             table = standings_table(findings, titles, track.title, f"leaderboard-{name}", _STYLE)
             board.append(Standings(name, findings, table))
     return board
+
+
+def column_title(found: Findings) -> str:
+    return short_title(found).removesuffix(", frozen features")
 
 
 def leaderboard_texts(board: list[Standings], folder: Path) -> dict[str, str]:
