@@ -193,6 +193,10 @@ class Findings:
     def own_rows(self) -> list[RowResult]:
         return [result for result in self.rows if not result.published]
 
+    @property
+    def mixes_own_and_published(self) -> bool:
+        return 0 < len(self.own_rows) < len(self.rows)
+
     @cached_property
     def switchable_rules(self) -> list[str]:
         scored = {rule for result in self.rows for trial in result.trials for rule in trial.scores}
@@ -220,9 +224,12 @@ class Findings:
         """Of these pairs of rows, as one family."""
         if (key, tuple(pairs)) not in self._tests:
             means = {r.row.name: r.scores.cells[key].mean for r in self.rows if key in r.scores.cells}
-            fdr = len(pairs) > self.most_pairs_for_holm
+            fdr = self.bounds_false_share(pairs)
             self._tests[key, tuple(pairs)] = corrected(pairs, means, self.p_values(key, pairs), fdr)
         return self._tests[key, tuple(pairs)]
+
+    def bounds_false_share(self, pairs: list[tuple[str, str]]) -> bool:
+        return len(pairs) > self.most_pairs_for_holm
 
     def p_values(self, key: Key, pairs: list[tuple[str, str]]) -> np.ndarray:
         return p_values({r.row.name: r.scores.evidence[key] for r in self.rows if key in r.scores.evidence}, pairs)

@@ -79,10 +79,10 @@ def provenance(found: Findings, rows: list[RowResult]) -> str:
         for override in found.plan.overrides
     ]
     changes = f" with {'; '.join(overrides)}" if overrides else ""
-    is_mixed = len({result.published for result in found.rows}) > 1
+    published = " The published rows keep their own settings and rules." * found.mixes_own_and_published
     return (
         f"Preset {found.plan.preset}{changes}; {data_text(found)}; {seeds_text(found, rows)}; "
-        f"selection rule {found.rule}.{' The published rows keep their own settings and rules.' * is_mixed}"
+        f"selection rule {found.rule}.{published}"
     )
 
 

@@ -12,7 +12,7 @@ from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.selection import RULE_MEANINGS, Trial
 from shortcut_bench.reporting.statistics.metrics import COLLAPSE_SHARE
 from shortcut_bench.reporting.tables import captions
-from shortcut_bench.reporting.tables.ranking import column_tests
+from shortcut_bench.reporting.tables.ranking import column_pairs
 
 
 def said_once(notes: Iterable[tuple[str, str]]) -> list[str]:
@@ -33,7 +33,7 @@ def key_notes(found: Findings, rows: list[RowResult]) -> list[str]:
 
 def correction(found: Findings, rows: list[RowResult]) -> list[Note]:
     """Says so if it is not Holm's. The worst group has the largest family of tests."""
-    fdr = any(test.p_fdr is not None for test in column_tests(found, found.headline, rows))
+    fdr = found.bounds_false_share(column_pairs(found, found.headline, rows))
     return [Note("many_pairs", {"pairs": int(found.most_pairs_for_holm)})] if fdr else []
 
 

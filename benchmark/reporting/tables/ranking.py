@@ -37,6 +37,10 @@ def rank(found: Findings, key: Key, rows: list[RowResult], given: Given = None) 
 
 
 def column_tests(found: Findings, key: Key, rows: list[RowResult], given: Given = None) -> list[Comparison]:
+    return found.comparisons(key, column_pairs(found, key, rows, given))
+
+
+def column_pairs(found: Findings, key: Key, rows: list[RowResult], given: Given = None) -> list[tuple[str, str]]:
     """The one family of tests behind a column's marks and the report's answer.
 
     It has every pair of peers and, for the worst group, every row against the baseline.
@@ -46,7 +50,7 @@ def column_tests(found: Findings, key: Key, rows: list[RowResult], given: Given 
         rivals = [r.row.name for r in rows if key in r.scores.cells and r is not baseline and not r.is_oracle]
         tested = {name for pair in pairs if baseline.row.name in pair for name in pair}
         pairs += [(name, baseline.row.name) for name in rivals if name not in tested]
-    return found.comparisons(key, pairs)
+    return pairs
 
 
 def against_baseline(found: Findings, rows: list[RowResult]) -> list[Comparison]:

@@ -73,7 +73,7 @@ def judge(found: Findings, rows: list[RowResult]) -> Verdict:
         headline = f"No method is shown to resist {shortcut}."
         if best := [s for s in standings if s.kind == "unproven" and s.worst_group.mean > chance][:1]:
             headline += f" On the worst group, the closest is {_figure(best[0])}. More seeds or test images would tell."
-    if found.own_rows and len(found.own_rows) < len(found.rows):
+    if found.mixes_own_and_published:
         headline = " ".join(_place(own, standings) for own in standings if not own.result.published) or headline
     openings = {
         "resists": f"Worst group above chance ({chance:.0f}){f' and above {baseline}' if baseline else ''}",
