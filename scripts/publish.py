@@ -36,7 +36,10 @@ def store_rows(results: Path, suites: list[str]) -> None:
         for suite in suites or [name for name in board_suites() if (folder / name).is_dir()]:
             archive = Archive([Store(folder / suite)])
             [found] = gather(archive, pick_sweep(archive, None))
-            print(f"{suite}: {', '.join(publish(found))}")
+            stored = publish(found)
+            print(f"{suite}: {', '.join(stored)}")
+            for result in (result for result in found.rows if result.row.name not in stored):
+                print(f"  Left out: {result.row.name} ({result.status}) has not finished by the board's protocol.")
 
 
 def generated_files() -> dict[Path, str]:

@@ -26,12 +26,15 @@ from shortcut_bench.reporting.tables import marks
 
 
 class WithPublished(Findings):
-    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone."""
+    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone.
+
+    Published rows are `marked` as such wherever a user's rows stand beside them.
+    """
 
     # Those of ten rows. Among the board's hundreds of pairs, Holm's correction cannot tell 7 from 97 with three seeds.
     most_pairs_for_holm = 45
 
-    def __init__(self, published: Published, own: Sequence[Findings] = ()) -> None:
+    def __init__(self, published: Published, own: Sequence[Findings] = (), marked: bool = True) -> None:
         suite, first = published.suite, own[0] if own else None
         plan, info = (first.plan, first.info or suite.info) if first else (suite.plan, suite.info)
         sweep = Sweep(replace(plan, rows=[]), [part for found in own for part in found.sweep.parts])
@@ -47,7 +50,7 @@ class WithPublished(Findings):
         """The user's rows that are left out, since they repeat a published one."""
         new = [_apart_from(theirs, result) for name, result in latest.items() if name not in self.repeated]
         labelled = next(filter(None, map(labelled_splits, own)), {})
-        self.rows = [*new, *(self._result(row, labelled, marks.PUBLISHED * bool(own)) for row in published.rows)]
+        self.rows = [*new, *(self._result(row, labelled, marks.PUBLISHED * marked) for row in published.rows)]
         self.plan = replace(plan, rows=[result.row for result in self.rows])
         notes = [note for found in own for note in note_on_pixels(found, published)][:1] + self._note_on_steps()
         self.info = replace(info, notes=[*info.notes, *as_sentences(notes)], codes=info.codes | codes_of(notes))

@@ -1,4 +1,9 @@
 const chosen = { track: "", given: "" };
+const tracks = [...document.querySelectorAll("[data-track]")].map((section) => ({
+  section,
+  select: section.querySelector("select"),
+  ...JSON.parse(section.querySelector("script").textContent),
+}));
 const [WIDTH, HEIGHT, LEFT, BELOW, EDGE] = [620, 300, 44, 38, 14];
 
 function drawn(parent, tag, attributes, text = "") {
@@ -26,20 +31,19 @@ function plot(parent, points, key, title, ticks, scale) {
     const dot = drawn(svg, "circle", { cx, cy, r: 4.5, "data-given": point.given, class: point.own ? "own" : "" });
     drawn(dot, "title", {}, `${point.label}: worst group ${point.worst.toFixed(1)}, ${key} ${point[key].toFixed(1)}`);
     // The user's rows and the best come first, and a name that would cover another is left to the tooltip.
-    const width = 5.6 * point.label.length;
-    const left = cx + 8 + width < WIDTH ? cx + 8 : cx - 8 - width;
+    const name = drawn(svg, "text", { y: cy + 4, "data-given": point.given }, point.label);
+    const width = name.getComputedTextLength();
+    const left = cx + 8 + width < WIDTH ? cx + 8 : Math.max(0, cx - 8 - width);
+    name.setAttribute("x", left);
     const covers = ([from, to, at]) => from < left + width && left < to && Math.abs(at - cy) < 11;
-    if (labelled.some(covers) || (!point.own && points.some((p) => p !== point && covers([x(p[key]) - 3, x(p[key]) + 3, y(p.worst)])))) continue;
-    labelled.push([left, left + width, cy]);
-    drawn(svg, "text", { x: left > cx ? left : cx - 8, y: cy + 4, "text-anchor": left > cx ? "start" : "end", "data-given": point.given }, point.label);
+    if (labelled.some(covers) || (!point.own && points.some((p) => p !== point && covers([x(p[key]) - 3, x(p[key]) + 3, y(p.worst)])))) name.remove();
+    else labelled.push([left, left + width, cy]);
   }
 }
 
-function plotTrack(section) {
-  const { rows, averaged } = JSON.parse(section.querySelector("script").textContent);
-  const picked = section.querySelector("select").value;
+function plotTrack({ section, select, rows, averaged }) {
   const points = Object.values(rows).flatMap((row) => {
-    const runs = (picked ? [picked] : averaged).map((at) => row.runs[at]);
+    const runs = (select.value ? [select.value] : averaged).map((at) => row.runs[at]);
     if (runs.some((run) => run?.worst === undefined) || (chosen.given && row.given !== chosen.given)) return [];
     const mean = (key) => runs.reduce((sum, run) => sum + run[key], 0) / runs.length;
     return [{ ...row, worst: mean("worst"), average: mean("average"), seconds: Math.max(0.1, mean("seconds")) }];
@@ -61,9 +65,9 @@ function show() {
     button.setAttribute("aria-pressed", button.value === chosen[button.parentNode.dataset.filter]);
   }
   for (const row of document.querySelectorAll("tr[data-given]")) row.hidden = chosen.given && row.dataset.given !== chosen.given;
-  for (const section of document.querySelectorAll("[data-track]")) {
-    section.hidden = chosen.track && section.dataset.track !== chosen.track;
-    plotTrack(section);
+  for (const track of tracks) {
+    track.section.hidden = chosen.track && track.section.dataset.track !== chosen.track;
+    plotTrack(track);
   }
 }
 
@@ -74,10 +78,9 @@ for (const button of document.querySelectorAll("[data-filter] button")) {
   });
 }
 // Start from a plot that has the user's rows.
-for (const section of document.querySelectorAll("[data-track]")) {
-  const { rows, averaged } = JSON.parse(section.querySelector("script").textContent);
+for (const { select, rows, averaged } of tracks) {
   const lacking = Object.values(rows).find((row) => row.own && averaged.some((at) => !row.runs[at]));
-  if (lacking) section.querySelector("select").value = lacking.runs.findIndex(Boolean);
+  if (lacking) select.value = lacking.runs.findIndex(Boolean);
 }
 document.addEventListener("change", show);
 for (const control of document.querySelectorAll("[data-filter], label")) control.hidden = false;

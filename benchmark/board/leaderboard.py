@@ -8,7 +8,7 @@ from shortcut_bench.board.joining import WithPublished
 from shortcut_bench.board.page import to_html
 from shortcut_bench.board.same_task import check_same_task
 from shortcut_bench.board.stored import Published, published_suites, read_published
-from shortcut_bench.board.tracks import tracks
+from shortcut_bench.board.tracks import board_suites, tracks
 from shortcut_bench.core.console import say, warn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.phrases import some
@@ -38,11 +38,12 @@ class Standings:
 
 
 def gather_board(results: Sequence[Path]) -> list[Standings]:
+    published = {suite: read_published(suite) for suite in board_suites() if suite in published_suites()}
+    own = {suite: list(_sweeps_of_the_same_task(each, results)) for suite, each in published.items()}
+    joined = {suite: WithPublished(each, own[suite], any(own.values())) for suite, each in published.items()}
     board = []
     for name, track in tracks().items():
-        findings: list[Findings] = []
-        for published in (read_published(suite) for suite in track.suites if suite in published_suites()):
-            findings.append(WithPublished(published, list(_sweeps_of_the_same_task(published, results))))
+        findings: list[Findings] = [joined[suite] for suite in track.suites if suite in joined]
         if findings:
             titles = list(map(column_title, findings))
             table = standings_table(findings, titles, track.title, f"leaderboard-{name}", _STYLE)

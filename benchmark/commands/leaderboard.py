@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from shortcut_bench.commands.arguments import result_folders
+from shortcut_bench.core.console import warn
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +18,8 @@ def main(arguments: Namespace) -> int:
     from shortcut_bench.records.packs import opened
 
     results, home = result_folders(arguments, must_exist=False)
+    if arguments.results and not results[0].exists():
+        warn(f"there is no folder {results[0]}, so it adds no rows.")
     with opened(results) as folders:
         write_leaderboard(gather_board(folders), arguments.out or home)
     return 0

@@ -4,7 +4,9 @@ import pytest
 from made_up_records import FOOLED, cell, read_csv, table_6, write_sweep
 from report_tools import in_browser, report, typeset
 
+from shortcut_bench.board.leaderboard import gather_board
 from shortcut_bench.cli import main
+from shortcut_bench.reporting.results.findings import Findings
 
 
 def leaderboard(board, *results):
@@ -22,10 +24,11 @@ def two_suites(board):
     return board
 
 
-def test_it_needs_no_results_and_ranks_within_a_group(two_suites):
+def test_it_needs_no_results_and_ranks_within_a_group(two_suites, capsys):
     table = leaderboard(two_suites, "none")
+    assert "there is no folder" in capsys.readouterr().err
     assert [name for name in table if "Given" not in name][2:] == ["jtt", "lff", "Naive-Class", "group_dro"]
-    assert [table[name][3] for name in ("group_dro", "Naive-Class")] == ["1.00", "3.00"]
+    assert [table[name][3] for name in ("group_dro", "Naive-Class")] == ["*–*", "3.00"]
     assert table["group_dro"][4] == "2 of 2" and "⋄" in table["lff"][0] + table["jtt"][0] and "⋄" not in table["lff"][1]
     rows = read_csv(two_suites.folder / "leaderboard.csv")
     assert list(rows[0])[:8] == ["track", "suite", "method", "given", "metric", "mean", "std", "n"] and len(rows) == 8
@@ -50,6 +53,29 @@ def test_every_sweep_of_the_same_task_joins_and_a_hole_says_why(two_suites, caps
     assert "±" in table["first"][0] and table["first"][1:4] == ["*not run*", "*–*", "*–*"]
     assert table["broken"][0] == "*failed*" and "no memory" in (two_suites.folder / "leaderboard.md").read_text()
     assert "longer" not in table and "training.steps of the row longer" in capsys.readouterr().err
+
+
+def test_published_rows_are_marked_by_name_whichever_suite_the_user_ran(two_suites):
+    two_suites.publish(two_suites.run("ours", two_suites.baselines(), suite="bar"))
+    two_suites.publish(two_suites.run("ours", [two_suites.model("sitar")], started=2.0))
+    two_suites.run("mine", [two_suites.model("mine"), two_suites.model("sitar")], suite="celeba_patch", title="Second")
+    table = leaderboard(two_suites, "mine")
+    assert "lff°" in table and "lff" not in table and "mine" in table
+    assert ["°" in text for text in table["sitar"][:2]] == [True, False]
+
+
+def test_wins_and_ties_come_from_one_family_of_tests(two_suites, monkeypatch):
+    helped = two_suites.model("lff", needs=("training_groups",))
+    two_suites.publish(two_suites.run("ours", [helped], started=2.0))
+    families, compare = set(), Findings.comparisons
+
+    def watched(found, key, pairs):
+        families.add((found.plan.suite, frozenset(pairs)))
+        return compare(found, key, pairs)
+
+    monkeypatch.setattr(Findings, "comparisons", watched)
+    gather_board([])
+    assert sorted(suite for suite, _ in families) == ["celeba_patch", "digits_patch"]
 
 
 @pytest.mark.slow
@@ -79,6 +105,20 @@ def test_the_page_filters_sorts_plots_and_shows_commands(two_suites, tmp_path):
     ]
     assert len(commands) == 13 and "my command" in commands and not images and width <= 400
     assert "python run_all.py --suite bar --preset quick --seeds 3 --search first_seed --methods jtt" in commands
+
+
+@pytest.mark.slow
+def test_the_best_rank_sorts_first_and_no_name_leaves_its_plot(two_suites, tmp_path):
+    two_suites.run("mine", [two_suites.model("mine", label="W" * 28)])
+    leaderboard(two_suites, "mine")
+    script = """
+        document.querySelector("thead th:nth-last-child(2) button").click();
+        const names = [...document.querySelectorAll("svg text[data-given]")].map((name) => name.getBBox());
+        const first = document.querySelector("tbody th[scope]").firstChild.textContent;
+        return [first, names.map((at) => [at.x, at.x + at.width])];
+    """
+    first, names = in_browser(tmp_path / "leaderboard.html", script, tmp_path, 1300)
+    assert first == "jtt" and names and all(0 <= left < right <= 620 for left, right in names)
 
 
 def test_a_grid_gives_one_table_of_methods_by_values(store):

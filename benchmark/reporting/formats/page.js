@@ -21,7 +21,7 @@ for (const table of document.querySelectorAll("table.sortable")) {
   const headings = [...table.tHead.rows[0].cells];
   headings.forEach((heading, column) => {
     const numeric = !heading.classList.contains("text");
-    const cycle = numeric ? ["descending", "ascending", null] : ["ascending", "descending", null];
+    const cycle = heading.matches(".text, .rising") ? ["ascending", "descending", null] : ["descending", "ascending", null];
     heading.querySelector("button").addEventListener("click", () => {
       const order = cycle[(cycle.indexOf(heading.getAttribute("aria-sort")) + 1) % cycle.length];
       headings.forEach((other) => other.removeAttribute("aria-sort"));

@@ -21,6 +21,7 @@ from shortcut_bench.reporting.tables.score_tables import (
 )
 from shortcut_bench.reporting.tables.table import Cell, Column, Style, Table
 
+MEAN_RANK = Column("Mean rank", lower_is_better=True)
 _RANKS = "Ranks (1 is best; ties share) are among the methods that have a figure in every column, oracles apart."
 
 
@@ -62,7 +63,7 @@ def suites_table(findings: Sequence[Findings], style: Style, aliases: Sequence[s
         for heading in own
     ]
     body = sections(rows, cells, style, across_suites=True)
-    table = Table(style.label or "tab:suites", "", columns + [Column("Mean rank")] * with_ranks, body)
+    table = Table(style.label or "tab:suites", "", columns + [MEAN_RANK] * with_ranks, body)
     shown = {t: (found, list(suite.values())) for t, found, suite in zip(titles, findings, suites, strict=True)}
     return _described(table, shown, ranked_by, style, with_ranks)
 
@@ -73,9 +74,10 @@ def rows_across(
     """By name: each data set's rows, and in the table's order the result that stands for each row.
 
     A row may have had more help in one suite than in another. It is shown, and compared, with the most.
+    If it is published in some suites and the user's in others, its name is not marked as published.
     """
     suites = [{r.row.name: r for r in found.rows if r.row.name in names} for found in findings]
-    rows = [max((s[name] for s in suites if name in s), key=lambda r: r.privilege) for name in names]
+    rows = [max((s[n] for s in suites if n in s), key=lambda r: (r.privilege, not r.published)) for n in names]
     return suites, {r.row.name: r for r in (rows if style.methods else sorted(rows, key=lambda r: r.privilege))}
 
 

@@ -100,7 +100,7 @@ def fitted(
         above, below, left_out = place(tight)
     if left_out:
         above, below, left_out = place(tight, reserve=6)
-        above += [f"The report has {counted(left_out, 'more warning')}."] * bool(left_out)
+        above += [f"Not shown here: {counted(left_out, 'more warning')}."] * bool(left_out)
     if extend_caption:
         return " ".join(above), [*legend, *below]
     return "", [*filter(None, above), *legend, *below]

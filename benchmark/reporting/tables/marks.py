@@ -17,7 +17,7 @@ _GIVEN = dict(zip(captions.GIVEN_TITLES, ["", "†", "‡", "∗"], strict=True)
 _MEANINGS = {
     TIED: (
         "Not significantly worse.",
-        "Not shown to be worse than the best (a paired test at the 5% level, with Holm's correction).",
+        "Not shown to be worse than the best (a paired test at the 5% level, with Holm's correction unless noted).",
     ),
     "∗": ("Shortcut-free oracle.", "An oracle: it is trained on data that has no shortcut."),
     "†": (
@@ -33,7 +33,7 @@ _MEANINGS = {
     FAR_APART: ("Interval unreliable.", "Its seeds lie far apart, so the interval may be too narrow."),
     NARROWER: (
         "Significantly narrower than the baseline's.",
-        "A narrower gap than the baseline's (a paired test at the 5% level, with Holm's correction).",
+        "A narrower gap than the baseline's (a paired test at the 5% level, with Holm's correction unless noted).",
     ),
     WIDER: ("Significantly wider.", "A wider gap than the baseline's, by the same test."),
 }

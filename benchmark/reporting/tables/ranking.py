@@ -53,14 +53,14 @@ def column_pairs(found: Findings, key: Key, rows: list[RowResult], given: Given 
     return pairs
 
 
-def against_baseline(found: Findings, rows: list[RowResult]) -> list[Comparison]:
+def against_baseline(found: Findings, rows: list[RowResult], given: Given = None) -> list[Comparison]:
     """The worst group's tests that involve the baseline, each with the baseline second."""
     name = found.baseline.row.name if found.baseline else None
     return [
         test
         if test.second == name
         else replace(test, first=test.second, second=test.first, difference=-test.difference)
-        for test in column_tests(found, found.headline, rows)
+        for test in column_tests(found, found.headline, rows, given)
         if name in (test.first, test.second)
     ]
 

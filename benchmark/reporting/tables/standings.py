@@ -8,7 +8,7 @@ from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.escaping import slug
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.tables import brief, captions, footnotes
-from shortcut_bench.reporting.tables.across_suites import marked, mean_ranks, rows_across, shown_names
+from shortcut_bench.reporting.tables.across_suites import MEAN_RANK, marked, mean_ranks, rows_across, shown_names
 from shortcut_bench.reporting.tables.finishing import finished
 from shortcut_bench.reporting.tables.ranking import against_baseline, rank
 from shortcut_bench.reporting.tables.score_tables import score_cell, sections
@@ -31,10 +31,11 @@ def standings_table(
     ranks: dict[str, float] = {}
     for level in {result.privilege for result in given.values() if not result.is_oracle}:
         peers = [name for name, result in given.items() if result.privilege == level]
-        ranks |= mean_ranks(peers, [suites[at] for at in averaged], [findings[at].headline for at in averaged])
+        ranked = mean_ranks(peers, [suites[at] for at in averaged], [findings[at].headline for at in averaged])
+        ranks |= ranked if len(ranked) > 1 else {}
     shown = [(found, list(suite.values())) for found, suite in zip(findings, suites, strict=True)]
     rankings = [rank(found, found.headline, rows, given) for found, rows in shown]
-    tests = [test for each in shown for test in against_baseline(*each)]
+    tests = [test for each in shown for test in against_baseline(*each, given)]
 
     def cells(result: RowResult) -> list[Cell]:
         name = result.row.name
@@ -56,7 +57,7 @@ def standings_table(
     rows = list(given.values())
     if not style.methods:
         rows.sort(key=lambda result: (result.privilege, _place(cells(result))))
-    columns = [*(Column(title) for title in titles), Column("Mean"), Column("Mean rank"), Column("Wins")]
+    columns = [*(Column(title) for title in titles), Column("Mean"), MEAN_RANK, Column("Wins")]
     table = Table(f"tab:{slug(label)}", "", columns, sections(rows, cells, style, across_suites=True))
     outside = [title for at, title in enumerate(titles) if at not in averaged]
     return _described(table, dict(zip(titles, shown, strict=True)), subject, outside, style)

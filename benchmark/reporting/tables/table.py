@@ -77,6 +77,7 @@ class Column:
     """A heading that neighbouring columns share."""
     is_distribution: bool = False
     is_text: bool = False
+    lower_is_better: bool = False
     name_latex: str = ""
     """Raw LaTeX, as is every field whose name ends so. It stands in for the plain text."""
     group_latex: str = ""

@@ -157,7 +157,7 @@ def test_warnings_that_find_no_room_are_counted(store):
     write_sweep(store, [Model("ours")], info={"warnings": ["word " * 60, *WARNINGS]})
     report(store)
     caption, _ = printed((store.folder / "table.tex").read_text())
-    assert "12 images leak" in caption and caption.endswith("The report has 1 more warning.")
+    assert "12 images leak" in caption and caption.endswith("Not shown here: 1 more warning.")
 
 
 def test_an_author_renames_orders_and_groups_in_plain_text_or_in_latex(store, tmp_path):
