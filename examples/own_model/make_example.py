@@ -53,6 +53,9 @@ channels = 1
 
 [model]
 trained = "model.py:load"
+
+[methods.dpe]
+refit_rate = 0.0001  # At the default, its loss swings on these features.
 """
 
 
