@@ -11,9 +11,10 @@ import sys
 from pathlib import Path
 
 from shortcut_bench.board.leaderboard import column_title, gather_board, leaderboard_texts
-from shortcut_bench.board.publishing import publish, reworded
+from shortcut_bench.board.publishing import follows_the_protocol, publish, reworded
 from shortcut_bench.board.stored import published_suites, read_published, write_published
 from shortcut_bench.board.tracks import board_suites, command_for
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.records.packs import opened
 from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.build import report_texts, write_report
@@ -31,15 +32,32 @@ _EXCERPT = re.compile(r"(<!-- board: (.+?) / (.+?) -->\n).*?(<!-- end -->)", re.
 """In a page: the columns, each a suite or SUITE:DISTRIBUTION:METRIC, and the rows."""
 
 
-def store_rows(results: Path, suites: list[str]) -> None:
+def store_rows(results: Path, suites: list[str]) -> list[str]:
+    """Return why each suite was refused. The others are stored all the same."""
+    refusals = []
     with opened([results]) as [folder]:
         for suite in suites or [name for name in board_suites() if (folder / name).is_dir()]:
-            archive = Archive([Store(folder / suite)])
-            [found] = gather(archive, pick_sweep(archive, None))
-            stored = publish(found)
-            print(f"{suite}: {', '.join(stored)}")
-            for result in (result for result in found.rows if result.row.name not in stored):
-                print(f"  Left out: {result.row.name} ({result.status}) has not finished by the board's protocol.")
+            try:
+                store_suite(folder / suite)
+            except InputError as error:
+                refusals.append(f"{suite} is left out: {error}")
+    return refusals
+
+
+def store_suite(folder: Path) -> None:
+    archive, suite = Archive([Store(folder)]), folder.name
+    [found] = gather(archive, pick_sweep(archive, None))
+    earlier = read_published(suite).suite.rows if suite in published_suites() else []
+    stored = publish(found)
+    print(suite)
+    for result in found.rows:
+        if (name := result.row.name) in stored:
+            fate = "replaced, as its settings have changed" if name in earlier else "added"
+        elif follows_the_protocol(found, result):
+            fate = "left as published, with the same settings"
+        else:
+            fate = f"left out ({result.status}), as it has not finished by the board's protocol"
+        print(f"  {name}: {fate}.")
 
 
 def generated_files() -> dict[Path, str]:
@@ -84,17 +102,25 @@ def copy_table(source: Path, target: Path, quoted: bool) -> None:
     (target / "command.txt").write_text("\n".join(commands) + "\n")
 
 
-if __name__ == "__main__":
-    match sys.argv[1:]:
+def main(arguments: list[str]) -> None:
+    match arguments:
         case ["table", source, target, *flags]:
             copy_table(Path(source), Path(target), "--quoted" in flags)
         case ["board", *words]:
-            if words:
-                store_rows(Path(words[0]), words[1:])
+            refusals = store_rows(Path(words[0]), words[1:]) if words else []
             for name in published_suites():
                 if (today := reworded(stored := read_published(name))).suite != stored.suite:
                     write_published(today)
             for path, text in generated_files().items():
                 write_if_changed(path, text)
+            if refusals:
+                sys.exit("\n".join(refusals))
         case _:
             sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except InputError as error:
+        sys.exit(f"error: {error}")

@@ -128,6 +128,7 @@ def with_published(findings: list[Findings]) -> list[Findings]:
     joined = WithPublished(published, findings)
     if joined.repeated:
         say(f"Shown as published, since they have the same settings: {listed(joined.repeated)}.")
+        say("Your own scores for them may differ. Leave out --with published to see those.")
     return [joined]
 
 

@@ -23,6 +23,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folders
 from shortcut_bench.records.record import Predictions, Record
 from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.sweeps import settings_of
 from shortcut_bench.reporting.statistics import metrics
 from shortcut_bench.reporting.statistics.comparisons import p_values
 from shortcut_bench.suites.loading import load_suite
@@ -30,13 +31,16 @@ from shortcut_bench.suites.planning import presentation
 
 
 def publish(found: Findings) -> list[str]:
-    """Store the rows that finished by the board's protocol, in place of any namesakes. Return their names."""
+    """Store the rows that finished by the board's protocol, and return their names.
+
+    One replaces its namesake only if their settings differ, so that a lucky or unlucky repeat moves no figure.
+    """
     name, labelled = found.plan.suite, labelled_splits(found)
-    ready = [result for result in found.rows if _follows_the_protocol(found, result)]
+    ready = [result for result in found.rows if follows_the_protocol(found, result)]
     if found.info is None or not (ready and labelled):
         raise InputError(
             f"no row of {name} has finished by the leaderboard's protocol.\n"
-            "Run it with " + " ".join(f"--{option} {value}" for option, value in PROTOCOL.items()) + "."
+            "Finish one with " + " ".join(f"--{option} {value}" for option, value in PROTOCOL.items()) + "."
         )
     plan = replace(found.plan, rows=[], overrides=[], plugins=[], suite_files=[], command="", origin="", started=0.0)
     if name in published_suites():
@@ -44,6 +48,8 @@ def publish(found: Findings) -> list[str]:
     else:
         suite = PublishedSuite(plan=plan, info=found.info, examples=examples_digest(labelled), rows=[], p_values={})
         earlier = Published(suite, [])
+    known = {each.row.name: settings_of(each.row) for each in earlier.rows}
+    ready = [result for result in ready if settings_of(result.row) != known.get(result.row.name)]
     rows = {each.row.name: each for each in earlier.rows} | {r.row.name: _stored(found, r) for r in ready}
     measuring = WithPublished(Published(earlier.suite, []))
     evidence = {row: measuring.evidence_of(stored, labelled) for row, stored in rows.items()}
@@ -64,7 +70,7 @@ def reworded(published: Published) -> Published:
     return Published(replace(published.suite, plan=replace(plan, **presentation(suite))), published.rows)
 
 
-def _follows_the_protocol(found: Findings, result: RowResult) -> bool:
+def follows_the_protocol(found: Findings, result: RowResult) -> bool:
     plan = found.plan
     options = {"preset": plan.preset, "seeds": len(plan.seeds_of(result.row)), "search": plan.search}
     return options == PROTOCOL and result.status in ("done", "not_applicable")

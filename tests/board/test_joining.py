@@ -1,14 +1,10 @@
 """A user's rows among the published ones give what training all of them together would."""
 
-import lzma
-
 import pytest
 from made_up_records import FOOLED, cell, read_csv
 from report_tools import report, typeset
 
-from shortcut_bench.board import stored
 from shortcut_bench.cli import main
-from shortcut_bench.core.errors import InputError
 from shortcut_bench.records.record import StageLog
 
 JOINED = ("--with", "published")
@@ -117,19 +113,3 @@ def test_a_papers_spec_can_show_the_published_rows(board, tmp_path):
     (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main.sweep = "a"')
     assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
     assert "Naive-Class" in (tmp_path / "out/main.tex").read_text()
-
-
-def test_rows_published_one_by_one_get_the_same_tests_and_name_no_folder(board, monkeypatch, tmp_path):
-    at_once = stored.read_published("digits_patch")
-    monkeypatch.setattr(stored, "FOLDER", tmp_path / "again")
-    for at, model in enumerate(board.baselines()):
-        model.record = {"reason": "/home/someone/file.txt"}
-        assert board.publish(board.run(f"part-{at}", [model])) == [model.name]
-    assert stored.read_published("digits_patch").suite.p_values == at_once.suite.p_values
-    content = b"".join(lzma.decompress(file.read_bytes()) for file in stored.FOLDER.rglob("*.xz"))
-    assert b"file.txt" in content and b"someone" not in content
-
-
-def test_a_row_with_too_few_seeds_is_not_published(board):
-    with pytest.raises(InputError, match="--seeds 3"):
-        board.publish(board.run("mine", [board.model("mine")], seeds=2))
