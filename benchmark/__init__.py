@@ -13,14 +13,14 @@ from shortcut_bench.core.releases import MOVED_MODULES
 
 if TYPE_CHECKING:
     from shortcut_bench.api import evaluate, load_model, load_splits, run
-    from shortcut_bench.auditing.running import audit
     from shortcut_bench.core.errors import InputError, NotApplicable
     from shortcut_bench.core.needs import Need
     from shortcut_bench.core.search import Choice, LogUniform, Uniform
     from shortcut_bench.core.task import InferredGroups, Split, Task
     from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
-    from shortcut_bench.discovery.running import discover
+    from shortcut_bench.diagnose.audit.running import audit
+    from shortcut_bench.diagnose.discover.running import discover
     from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
     from shortcut_bench.methods.shared.method import Method, register
     from shortcut_bench.models.model import Model
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "models.model": "Model",
     "api": "evaluate load_model load_splits run",
-    "auditing.running": "audit",
-    "discovery.running": "discover",
+    "diagnose.audit.running": "audit",
+    "diagnose.discover.running": "discover",
     "core.errors": "InputError NotApplicable",
     "methods.shared.method": "Method register",
     "methods.shared.group_sources": "GroupSource register_group_source",

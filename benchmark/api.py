@@ -17,20 +17,20 @@ from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
-from shortcut_bench.execution.evaluation import predict_split
+from shortcut_bench.launch.options import RunOptions
+from shortcut_bench.launch.running import run_sweep
 from shortcut_bench.models.model import Model
-from shortcut_bench.plugins.loading import load_plugins
-from shortcut_bench.records.store import MODEL, Store
+from shortcut_bench.nets.placement import device_of
 from shortcut_bench.reporting.frame import load_results
-from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.reporting.statistics import metrics
+from shortcut_bench.runs.evaluation import predict_split
+from shortcut_bench.selection import metrics
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.store import MODEL, Store
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.names import DEFAULT_SUITE
-from shortcut_bench.sweep.options import RunOptions
-from shortcut_bench.sweep.running import run_sweep
-from shortcut_bench.training.devices import device_of
+from shortcut_bench.suites.plugins import load_plugins
 
 
 def run(

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from shortcut_bench.cache.arrays import read_chunks
 from shortcut_bench.core.notes import Note
 from shortcut_bench.datasets.decoding import Images
 from shortcut_bench.datasets.reading.bit_depth import is_deep
 from shortcut_bench.datasets.reading.images import Embedded, header_of
 from shortcut_bench.datasets.source import Source
 from shortcut_bench.datasets.sources.own_data.keys import OwnData
+from shortcut_bench.store.cache.arrays import read_chunks
 
 _WITH_HEADERS = str | os.PathLike | Image.Image | Embedded
 _DARK = 64

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_bench.cache.arrays import Writer, cached
 from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
@@ -20,6 +19,7 @@ from shortcut_bench.datasets.reading.images import fit_pixels, name_of, read_ima
 from shortcut_bench.datasets.reading.stored import ImagesInTable
 from shortcut_bench.datasets.reading.unreadable import Unreadable, unreadable_images
 from shortcut_bench.datasets.stamps import images_stamp
+from shortcut_bench.store.cache.arrays import Writer, cached
 
 VERSION = 1
 _CHUNK_BYTES = 1 << 22

@@ -10,8 +10,6 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from shortcut_bench.cache.arrays import Writer, cached, verified
-from shortcut_bench.cache.gathering import fits_in_memory
 from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION, DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import each_path
@@ -36,6 +34,8 @@ from shortcut_bench.datasets.splits.natural_groups import NaturalGroups
 from shortcut_bench.datasets.splits.split_plan import SplitPlan
 from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
 from shortcut_bench.datasets.summary import summarise
+from shortcut_bench.store.cache.arrays import Writer, cached, verified
+from shortcut_bench.store.cache.gathering import fits_in_memory
 
 __all__ = [
     "SHORTCUTS",

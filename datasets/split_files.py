@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from shortcut_bench.cache.arrays import Digests, Writer, digests_of, read_chunks
 from shortcut_bench.core.data import Examples
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.datasets.shortcut import Scene, Shortcut, ShortcutKind
 from shortcut_bench.datasets.splits.image_list import ImageList
 from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan
+from shortcut_bench.store.cache.arrays import Digests, Writer, digests_of, read_chunks
 
 
 @dataclass(frozen=True)

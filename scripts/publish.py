@@ -10,20 +10,20 @@ import shutil
 import sys
 from pathlib import Path
 
-from shortcut_bench.board.leaderboard import column_title, gather_board, leaderboard_texts
-from shortcut_bench.board.publishing import follows_the_protocol, publish, reworded
-from shortcut_bench.board.stored import published_suites, read_published, write_published
-from shortcut_bench.board.tracks import board_suites, command_for
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.records.packs import opened
-from shortcut_bench.records.store import Store
+from shortcut_bench.leaderboard.leaderboard import column_title, gather_board, leaderboard_texts
+from shortcut_bench.leaderboard.publishing import follows_the_protocol, publish, reworded
+from shortcut_bench.leaderboard.stored import published_suites, read_published, write_published
+from shortcut_bench.leaderboard.tracks import board_suites, command_for
 from shortcut_bench.reporting.build import report_texts, write_report
 from shortcut_bench.reporting.escaping import markdown
 from shortcut_bench.reporting.outputs import write_if_changed
-from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import Findings, gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
 from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.packs import opened
+from shortcut_bench.store.store import Store
 
 CHECKOUT = Path(__file__).parents[1]
 BOARD = CHECKOUT / "results/published/board"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from shortcut_bench.records.store import Store
+from shortcut_bench.store.store import Store
 
 # No test may reach for a data set's real download address.
 os.environ["SHORTCUT_BENCH_OFFLINE"] = "1"

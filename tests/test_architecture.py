@@ -8,14 +8,24 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[1]
-FRONT_ENDS = ["__init__", "cli", "commands", "api", "doctor", "testing", "speed"]
-LAYERS = [*FRONT_ENDS, "discovery", "auditing", "board", "sweep", "launchers", "execution", "gpu_check", "models"]
-LAYERS += ["features", "suites", "plugins", "reporting", "methods", "datasets", "training", "nets", "records"]
-LAYERS += ["cache", "core"]
+LAYERS = [
+    "__init__",
+    "cli",
+    "api",
+    "testing",
+    "checks",
+    "diagnose",
+    "leaderboard",
+    "launch",
+    "runs",
+    "models",
+    "suites",
+]
+LAYERS += ["suites", "reporting", "methods", "datasets", "training", "nets", "selection", "store", "core"]
 """A folder uses only those after it."""
 NEVER_USES = {"reporting": {"methods", "datasets", "training", "nets"}, "methods": {"datasets"}}
-NEVER_USES["board"] = NEVER_USES["reporting"]
-NEVER_USES["datasets"] = {"training", "nets", "records"}
+NEVER_USES["leaderboard"] = NEVER_USES["reporting"]
+NEVER_USES["datasets"] = {"training", "nets", "selection"}
 FILES = {
     file.relative_to(CHECKOUT).with_suffix("").parts[top == "benchmark" :]: file
     for top in ("benchmark", "methods", "datasets")

@@ -22,9 +22,9 @@ from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.kinds.kind import Whereabouts
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
+from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.records.record import FORMAT_VERSION
-from shortcut_bench.training.devices import place
+from shortcut_bench.store.record import FORMAT_VERSION
 from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.recipes import Origin
 from shortcut_bench.training.settings import TrainingSettings

@@ -19,7 +19,7 @@ from shortcut_bench.models.exporting import exported
 from shortcut_bench.models.files import read_model
 from shortcut_bench.nets.kinds.kind import Whereabouts
 from shortcut_bench.nets.pixels import are_features, map_images
-from shortcut_bench.training.devices import device_of
+from shortcut_bench.nets.placement import device_of
 
 
 class Model(nn.Module):

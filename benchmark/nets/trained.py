@@ -11,7 +11,7 @@ from shortcut_bench.nets.encoders import ImageShape
 from shortcut_bench.nets.scorer import Scorer, two_if_one
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.trained_files import contents_of, load_trained
-from shortcut_bench.records.known_models import are_close
+from shortcut_bench.store.known_models import are_close
 
 _ON_ANOTHER_MACHINE = 0.03
 """How far its answers may move: quantized and 16-bit arithmetic differ by more than rounding between CPUs."""

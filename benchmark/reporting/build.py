@@ -8,8 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from shortcut_bench.core.console import say, warn
-from shortcut_bench.records.plan import Plan
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.escaping import markdown, plain
 from shortcut_bench.reporting.figures.charts import charts
 from shortcut_bench.reporting.formats import terminal, tidy
@@ -20,10 +18,8 @@ from shortcut_bench.reporting.formats.markdown import to_markdown
 from shortcut_bench.reporting.formats.page import to_html
 from shortcut_bench.reporting.outputs import Outputs, figures_wanted, report_files
 from shortcut_bench.reporting.references import bibliography
-from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import Findings, gather
 from shortcut_bench.reporting.results.sweeps import Sweep, with_copied_plans
-from shortcut_bench.reporting.statistics.metrics import METRICS
 from shortcut_bench.reporting.tables import captions, detail_tables
 from shortcut_bench.reporting.tables.footnotes import by_seed, said_once
 from shortcut_bench.reporting.tables.gap_table import gaps_table
@@ -31,6 +27,10 @@ from shortcut_bench.reporting.tables.score_tables import main_table, metric_tabl
 from shortcut_bench.reporting.tables.standings import standings_table
 from shortcut_bench.reporting.tables.table import Style, Table, unarranged
 from shortcut_bench.reporting.tables.verdict import judge
+from shortcut_bench.selection.metrics import METRICS
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import Plan
+from shortcut_bench.store.store import Store
 
 _DETAILS: dict[str, Callable[[Findings, Style], Table | None]] = {
     "gaps": gaps_table,

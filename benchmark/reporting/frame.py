@@ -9,12 +9,12 @@ import pandas as pd
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.formats import tidy
-from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import SPLITS, gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
 from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.store import Store
 
 Folder = str | PathLike[str]
 

@@ -11,13 +11,11 @@ from msgspec import Struct
 from shortcut_bench.core.console import say, warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.figures.charts import charts
 from shortcut_bench.reporting.formats.latex import to_latex
 from shortcut_bench.reporting.formats.macros import to_macros
 from shortcut_bench.reporting.outputs import write_if_changed
 from shortcut_bench.reporting.references import bibliography
-from shortcut_bench.reporting.results.archive import Archive, warn_of_empty_folders
 from shortcut_bench.reporting.results.findings import Findings, RowResult, gather
 from shortcut_bench.reporting.results.sweeps import join, pick_plan
 from shortcut_bench.reporting.tables import detail_tables
@@ -25,6 +23,8 @@ from shortcut_bench.reporting.tables.across_suites import shown_names, suites_ta
 from shortcut_bench.reporting.tables.gap_table import gaps_table
 from shortcut_bench.reporting.tables.score_tables import main_table, overview_table
 from shortcut_bench.reporting.tables.table import Style, Table, check_style
+from shortcut_bench.store.archive import Archive, warn_of_empty_folders
+from shortcut_bench.store.store import Store
 
 T = TypeVar("T", bound=Struct)
 Joining = Callable[[list[Findings]], list[Findings]]

@@ -19,13 +19,13 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
-from shortcut_bench.cache.arrays import Writer
 from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.folders import absolute
 from shortcut_bench.datasets.reading.bit_depth import is_deep
 from shortcut_bench.datasets.reading.images import as_shown
 from shortcut_bench.datasets.reading.names import SPLIT_NAMES
+from shortcut_bench.store.cache.arrays import Writer
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.names import is_file_name, suite_name
 

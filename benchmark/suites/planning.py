@@ -20,13 +20,13 @@ from shortcut_bench.datasets import preparation
 from shortcut_bench.methods.shared.pairs import is_built_in, method_named
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.plugins.loading import load_plugins, methods_from
-from shortcut_bench.records.known_models import KnownModels
-from shortcut_bench.records.plan import Plan, Row, Variant
+from shortcut_bench.store.known_models import KnownModels
+from shortcut_bench.store.plan import Plan, Row, Variant
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, users_suite_files
 from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
 from shortcut_bench.suites.overrides import parse_override
+from shortcut_bench.suites.plugins import load_plugins, methods_from
 from shortcut_bench.suites.rows import all_recipes, choose_rows
 from shortcut_bench.suites.shared_settings import shared_settings
 from shortcut_bench.suites.trained import trained_model_notes

@@ -15,10 +15,10 @@ from shortcut_bench.methods.shared.group_sources import GroupSource
 from shortcut_bench.methods.shared.method import METHODS, NAME_PATTERN, Method, search_space_of
 from shortcut_bench.methods.shared.pairs import PAIR, method_named, settings_of_parts
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.plugins.loading import method_version
-from shortcut_bench.records.plan import TRAINED_ROW, Candidate, Row
+from shortcut_bench.store.plan import TRAINED_ROW, Candidate, Row
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import Suite, merge
+from shortcut_bench.suites.plugins import method_version
 from shortcut_bench.suites.replacing import Table
 from shortcut_bench.suites.trained import baseline_rows
 from shortcut_bench.suites.work import WorkEstimator

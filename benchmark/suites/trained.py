@@ -8,7 +8,7 @@ from shortcut_bench.core.notes import Note, Sentence
 from shortcut_bench.datasets import preparation
 from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING
 from shortcut_bench.methods.shared.method import METHODS
-from shortcut_bench.records.plan import TRAINED_ROW, Row
+from shortcut_bench.store.plan import TRAINED_ROW, Row
 
 _LAST_LAYER_METHODS = ("dfr", "afr", "self", "dpe")
 _TO_SCORE = (

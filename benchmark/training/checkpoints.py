@@ -8,7 +8,7 @@ from torch import Tensor
 
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.files import set_aside, write_atomically
-from shortcut_bench.records.record import Curve
+from shortcut_bench.store.record import Curve
 from shortcut_bench.training.tensor_files import decode_tensors, encode_tensors
 
 MOST_BYTES_OF_STOPS = 1 << 27

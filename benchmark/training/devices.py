@@ -1,22 +1,16 @@
 """Choosing a device, and what is fastest on it."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import TypeVar
 
 import torch
-from torch import nn
 
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.machine import DEVICES
+from shortcut_bench.nets.placement import cpu_has_bf16
 from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
 from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def choose_device(requested: str | None) -> str:
@@ -50,26 +44,13 @@ def start_gpu(device: torch.device) -> None:
 def choose_precision(requested: str, device: torch.device, fast_path: FastPath = UNCHECKED) -> str:
     """The precision that will really run."""
     if device.type != "cuda":
-        return "bf16" if requested != "fp32" and device.type == "cpu" and _cpu_has_bf16() else "fp32"
+        return "bf16" if requested != "fp32" and device.type == "cpu" and cpu_has_bf16() else "fp32"
     wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt and not fast_path.mishap)
     if wants_bf16 and torch.cuda.is_bf16_supported(including_emulation=False):
         return "bf16"
     operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     rounds = any(each.fp32_precision == "tf32" for each in operations)
     return "tf32" if rounds and torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
-
-
-def place(network: Network, device: torch.device) -> Network:
-    """Move a network to the device, with its convolutions laid out channels-last like the batches."""
-    network.to(device)
-    for layer in () if getattr(network, "keeps_layout", False) else network.modules():
-        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-            layer.to(memory_format=torch.channels_last)
-    return network
-
-
-def device_of(module: nn.Module) -> torch.device:
-    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
 
 
 @contextmanager
@@ -87,16 +68,6 @@ def own_stream(device: torch.device) -> Iterator[None]:
     torch.cuda.default_stream(device).wait_stream(stream)
 
 
-@contextmanager
-def using_threads(n: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(n)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def describe_device(device: torch.device) -> str:
     return f"cuda: {torch.cuda.get_device_name(device)}" if device.type == "cuda" else device.type
 
@@ -106,18 +77,3 @@ def fits_on(device: torch.device, n_bytes: int) -> bool:
     if device.type == "cuda":
         return n_bytes < torch.cuda.mem_get_info(device)[0] / 2
     return device.type == "cpu" or n_bytes < torch.mps.recommended_max_memory() / 2
-
-
-@cache
-def keep_freed_memory() -> None:
-    """By default glibc hands each large tensor back to the kernel, and the next step faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
-
-
-def _cpu_has_bf16() -> bool:
-    # Without these instructions bf16 is emulated, and much slower than fp32.
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from torch import Tensor
 
 from shortcut_bench.core.errors import RunError
-from shortcut_bench.records.record import Curve
+from shortcut_bench.nets.placement import using_threads
+from shortcut_bench.store.record import Curve
 from shortcut_bench.training.checkpoints import History
-from shortcut_bench.training.devices import own_stream, using_threads
+from shortcut_bench.training.devices import own_stream
 from shortcut_bench.training.gpu.graph import GraphedStep
 from shortcut_bench.training.step import Step
 

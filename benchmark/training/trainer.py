@@ -13,17 +13,18 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from shortcut_bench.cache.locks import locked
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.core.task import InferredGroups, Split
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
-from shortcut_bench.records.curves import Curves, stage_name, training_curves
-from shortcut_bench.records.record import Curve, StageLog
+from shortcut_bench.nets.placement import keep_freed_memory, place
+from shortcut_bench.store.cache.locks import locked
+from shortcut_bench.store.curves import Curves, stage_name, training_curves
+from shortcut_bench.store.record import Curve, StageLog
 from shortcut_bench.training.checkpoints import History, Saved, StageFolder
-from shortcut_bench.training.devices import choose_precision, keep_freed_memory, place
+from shortcut_bench.training.devices import choose_precision
 from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath, why_eager
 from shortcut_bench.training.gpu.turns import Turns
 from shortcut_bench.training.loop import STEPS_BETWEEN_LOOKS, train

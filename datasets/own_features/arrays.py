@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from shortcut_bench.cache.arrays import cached, read_chunks
 from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.own_features.feature_rows import FILE, FeatureRows, Moments, Recipe
+from shortcut_bench.store.cache.arrays import cached, read_chunks
 
 _NUMBERS_AT_ONCE = 1 << 21
 _SAVE = "Save one row of numbers for each example: np.save(FILE, np.asarray(features, np.float32))."

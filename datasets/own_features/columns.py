@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shortcut_bench.cache.arrays import Writer, cached
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.datasets.limits import MAX_CATEGORIES
@@ -18,6 +17,7 @@ from shortcut_bench.datasets.reading.cells import PROGRAMS_GAPS, as_number, gaps
 from shortcut_bench.datasets.reading.names import in_order
 from shortcut_bench.datasets.reading.rows import FILL_IN
 from shortcut_bench.datasets.reading.stored import Lines
+from shortcut_bench.store.cache.arrays import Writer, cached
 
 _LIKE_A_NUMBER = re.compile(r"[-+−$€£]?\.?\d[\d.,' ]*(%|[eE][-+]?\d+)?")
 

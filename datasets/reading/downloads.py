@@ -12,10 +12,10 @@ from urllib.request import urlopen
 
 from rich.progress import DownloadColumn, Progress
 
-from shortcut_bench.cache.locks import locked
 from shortcut_bench.core.console import console, say
 from shortcut_bench.core.files import replacing
 from shortcut_bench.core.machine import OFFLINE, is_offline
+from shortcut_bench.store.cache.locks import locked
 
 _TIMEOUT_SECONDS = 20
 

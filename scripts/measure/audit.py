@@ -21,11 +21,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from shortcut_bench.auditing.attributes import make_attribute
-from shortcut_bench.auditing.effects import Effect, find_effects
-from shortcut_bench.auditing.groups import Cell, worst_of
-from shortcut_bench.auditing.running import audit
-from shortcut_bench.auditing.table import Table
+from shortcut_bench.diagnose.audit.attributes import make_attribute
+from shortcut_bench.diagnose.audit.effects import Effect, find_effects
+from shortcut_bench.diagnose.audit.groups import Cell, worst_of
+from shortcut_bench.diagnose.audit.running import audit
+from shortcut_bench.diagnose.audit.table import Table
 
 ATTRIBUTES = ["decoy", "sex", "age", "site", "view"]
 PLANTED: dict[str, dict[str, Any]] = {

@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 import shortcut_bench as sb
-from shortcut_bench.discovery.findings import Discovery
+from shortcut_bench.diagnose.discover.findings import Discovery
 
 CNN = """from pathlib import Path
 import torch
@@ -144,7 +144,7 @@ def null(folder: Path, tries: int) -> None:
 
 def waterbirds(folder: Path) -> None:
     from shortcut_bench.datasets.preparation import prepare
-    from shortcut_bench.features.frozen_data import as_features
+    from shortcut_bench.nets.features.frozen_data import as_features
     from shortcut_bench.nets.kinds.choosing import resolve_model
     from shortcut_bench.suites.planning import Request, make_plan
 

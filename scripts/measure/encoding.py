@@ -17,16 +17,16 @@ from shortcut_bench.core.data import TRAIN, PreparedData
 from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.execution.context import Context
-from shortcut_bench.execution.execute import execute_runs
-from shortcut_bench.features import frozen_data
+from shortcut_bench.nets.features import frozen_data
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.kinds.kind import EncoderKind
 from shortcut_bench.nets.pixels import as_tensor, batch_size_for, to_float
+from shortcut_bench.nets.placement import keep_freed_memory, place
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.records.store import Store
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.execute import execute_runs
+from shortcut_bench.store.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
-from shortcut_bench.training.devices import keep_freed_memory, place
 
 CPU = torch.device("cpu")
 ROUNDS = 4

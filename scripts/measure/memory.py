@@ -19,14 +19,14 @@ from sklearn.metrics import balanced_accuracy_score
 from shortcut_bench.core.data import VALIDATION
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.execution.context import Context
-from shortcut_bench.execution.execute import tasks_for
-from shortcut_bench.execution.fitting import fit_method
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.records.store import Store
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.execute import tasks_for
+from shortcut_bench.runs.fitting import fit_method
+from shortcut_bench.store.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.optimisers import Loss

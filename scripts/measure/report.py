@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from shortcut_bench.records.store import Store
+from shortcut_bench.store.store import Store
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "support"))

@@ -14,11 +14,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shortcut_bench.records.record import Predictions
 from shortcut_bench.reporting.statistics.comparisons import compare
 from shortcut_bench.reporting.statistics.estimates import measure
-from shortcut_bench.reporting.statistics.metrics import METRICS
 from shortcut_bench.reporting.statistics.sampling import Sample
+from shortcut_bench.selection.metrics import METRICS
+from shortcut_bench.store.record import Predictions
 
 
 @dataclass(frozen=True)

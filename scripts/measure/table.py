@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.records.record import Record
+from shortcut_bench.store.record import Record
 
 
 def megabytes(pid: int) -> float:

@@ -18,11 +18,11 @@ from torch import nn
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, TEST_PREFIX, Examples, PreparedData
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.chroma_z2 import ChromaZ2
 from shortcut_bench.methods.shared.chroma import SupervisedVae
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.runs.tasks import Tasks
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from shortcut_bench.cli import COMMANDS
+from shortcut_bench.cli.dispatch import COMMANDS
 
 CHECKOUT = Path(__file__).parents[2]
 DOCS = sorted((CHECKOUT / "docs").rglob("*.md"))

@@ -5,12 +5,12 @@ import torch.nn.functional as F
 from small_sets import prepared
 from toys import toy_trainer
 
-from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shared.attribute import guesses_from, is_clear, settled_attribute
 from shortcut_bench.methods.shared.pairs import method_named
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.runs.fitting import fit_method
+from shortcut_bench.runs.tasks import Tasks
 
 
 def test_a_value_is_what_differs_within_the_classes_however_far_apart_those_are():

@@ -8,10 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from toys import NETS, TINY_SETS, first_batch, same_weights, toy_task, toy_trainer
 
 from shortcut_bench import CrossEntropy, Need, NotApplicable, Split
+from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.execution.context import Context
-from shortcut_bench.execution.execute import execute_runs
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.afr import doubt_weights
 from shortcut_bench.methods.group_dro import WorstGroupLoss
 from shortcut_bench.methods.lff import BiasedAndDebiased
@@ -22,9 +20,11 @@ from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.regression import logistic_regression
 from shortcut_bench.methods.sitar import ShakenVae, label_correlation
 from shortcut_bench.methods.xrm import Twins, flip_probability
-from shortcut_bench.records.store import Store
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.execute import execute_runs
+from shortcut_bench.runs.tasks import Tasks
+from shortcut_bench.store.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
-from shortcut_bench.testing.toy_data import toy_data
 from shortcut_bench.training.batches import Batch, Sampler
 
 

@@ -11,9 +11,8 @@ from torch import nn
 from toys import first_batch, same_weights, toy_task, toy_trainer
 
 from shortcut_bench import CrossEntropy, Networks, NotApplicable, Split, Task
+from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.settings import as_table
-from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods import cnc, cvar_dro, dann, dfa, dpe, eiil, fg_ccdb, lisa, masktune, spare, ula
 from shortcut_bench.methods.irm import InvariantRisk
 from shortcut_bench.methods.logit_adjustment import AdjustedLogits
@@ -25,8 +24,9 @@ from shortcut_bench.methods.vrex import RiskVariance
 from shortcut_bench.models.files import model_notes, why_not_reloadable
 from shortcut_bench.nets.classifier import Classifier, Head
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.runs.fitting import fit_method
+from shortcut_bench.runs.tasks import Tasks
 from shortcut_bench.suites.planning import Request, make_plan
-from shortcut_bench.testing.toy_data import toy_data
 from shortcut_bench.training.replays import ReplayingTrainer
 from shortcut_bench.training.settings import TrainingSettings
 

@@ -8,15 +8,15 @@ import torch
 from toys import TINY, toy_task, toy_trainer
 
 import shortcut_bench as sb
+from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.data import Examples
 from shortcut_bench.core.errors import RunError
-from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.group_match import match_groups
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.pairs import across_classes, method_named, settings_of_parts
+from shortcut_bench.runs.fitting import fit_method
+from shortcut_bench.runs.group_match import match_groups
+from shortcut_bench.runs.tasks import Tasks
 from shortcut_bench.suites.planning import Request, make_plan
-from shortcut_bench.testing.toy_data import toy_data
 
 pytestmark = pytest.mark.usefixtures("own_registries", "no_figures")
 

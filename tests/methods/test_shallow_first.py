@@ -7,14 +7,14 @@ from small_sets import prepared
 from toys import NETS, first_batch, toy_trainer
 
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.execution.fitting import fit_method
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.shallow_first import ShallowAnswers, ShallowFirst
 from shortcut_bench.methods.shared.cues import Cue, balanced, one_sided_values, sharpened
 from shortcut_bench.methods.shared.pasting import PastedWindows, tone_curves, with_amplitudes_of
 from shortcut_bench.methods.shared.settling import in_the_gap, settled
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.runs.fitting import fit_method
+from shortcut_bench.runs.tasks import Tasks
 
 
 @pytest.mark.parametrize(

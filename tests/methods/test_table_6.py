@@ -8,15 +8,15 @@ from torch.distributions import Normal, kl_divergence
 from toys import NETS, first_batch, same_weights, toy_task, toy_trainer
 
 from shortcut_bench import CrossEntropy, Need, Task
+from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION
 from shortcut_bench.core.errors import RunError
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.methods.class_conditional import BayesRule
 from shortcut_bench.methods.shared.chroma import SupervisedVae
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.neighbours import NearestNeighbours
 from shortcut_bench.nets.vae import Posterior
-from shortcut_bench.testing.toy_data import toy_data
+from shortcut_bench.runs.tasks import Tasks
 
 SMALL = {"latent_dim": 8, "length": 1}
 

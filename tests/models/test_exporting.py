@@ -14,8 +14,8 @@ from shortcut_bench.methods.shared.rehearsal import untrained_predictor
 from shortcut_bench.models.exporting import exported
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.training.devices import place
 from shortcut_bench.training.settings import TrainingSettings
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@ from made_up_records import CONSTANT, Model, table_6, write_sweep
 from report_tools import outputs, report, typeset
 
 from shortcut_bench.cli import main
-from shortcut_bench.records.store import Store
+from shortcut_bench.store.store import Store
 
 PERFECT, HOPELESS = (1, 1, 1, 1), (0, 0, 0, 0)
 EVERYTHING = """

@@ -5,7 +5,7 @@ from made_up_records import FOOLED, ROBUST, Model, write_sweep
 from report_tools import outputs, report
 
 from shortcut_bench.core.notes import Note
-from shortcut_bench.records.store import Store
+from shortcut_bench.store.store import Store
 
 POINTER = "--notes prints them"
 DETAILS = ["The suite is mine.", "The data is mine.", "It went well.", "nothing to choose"]

@@ -6,8 +6,8 @@ from report_tools import outputs, report
 
 import shortcut_bench as sb
 from shortcut_bench.cli import main
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.escaping import latex
+from shortcut_bench.store.store import Store
 
 LEAK = "Twelve images are identical to one in another split."
 

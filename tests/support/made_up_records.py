@@ -8,8 +8,8 @@ import numpy as np
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.records.plan import Candidate, Plan, Row, Variant
-from shortcut_bench.records.record import Predictions, Record, StageLog
+from shortcut_bench.store.plan import Candidate, Plan, Row, Variant
+from shortcut_bench.store.record import Predictions, Record, StageLog
 
 # The chance of a right answer in the groups (0, plain), (0, patch), (1, plain), (1, patch).
 ROBUST = (0.92, 0.9, 0.88, 0.93)

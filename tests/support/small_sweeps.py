@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from shortcut_bench.cli import main
-from shortcut_bench.launchers.slurm.submitted import SubmittedJobs
-from shortcut_bench.records.store import Store
+from shortcut_bench.launch.slurm.submitted import SubmittedJobs
 from shortcut_bench.reporting.results.sweeps import find_plan
+from shortcut_bench.store.store import Store
 
 RUN_ALL = Path(__file__).parents[2] / "run_all.py"
 PLUGIN = Path(__file__).with_name("obedient_plugin.py")

@@ -2,11 +2,11 @@
 
 import torch
 
+from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.needs import Need
-from shortcut_bench.execution.tasks import Tasks
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.testing.toy_data import toy_data
+from shortcut_bench.runs.tasks import Tasks
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.nets.encoders import ENCODERS, ImageShape
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.records.known_models import KnownModels
+from shortcut_bench.store.known_models import KnownModels
 
 
 class Whereabouts(NamedTuple):

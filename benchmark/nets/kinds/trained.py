@@ -17,7 +17,7 @@ from shortcut_bench.nets.scorer import Scorer
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.trained import TrainedEncoder
 from shortcut_bench.nets.trained_files import load_trained, trained_contents
-from shortcut_bench.records.known_models import KnownModels
+from shortcut_bench.store.known_models import KnownModels
 
 _CLASSES_CURE = "Give it one output for each class of the data, in the order of data.classes."
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.records.record import Curve, StageLog
 from shortcut_bench.reporting.escaping import slug
 from shortcut_bench.reporting.results.findings import ALL, Findings, RowResult
 from shortcut_bench.reporting.statistics.estimates import Estimate
 from shortcut_bench.reporting.tables import captions
 from shortcut_bench.reporting.tables.score_tables import metric_name, shown_rows
 from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.store.record import Curve, StageLog
 
 _GROUPS_SHOWN = 6
 _GROUPS_COUNTED = 12

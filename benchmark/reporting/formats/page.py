@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from shortcut_bench.reporting.figures.charts import Chart, Curves, Sheet
 from shortcut_bench.reporting.formats.templates import template
 from shortcut_bench.reporting.results.findings import Findings
-from shortcut_bench.reporting.statistics.metrics import METRICS
 from shortcut_bench.reporting.tables import captions, detail_tables
 from shortcut_bench.reporting.tables.gap_table import gaps_table
 from shortcut_bench.reporting.tables.score_tables import (
@@ -22,6 +21,7 @@ from shortcut_bench.reporting.tables.score_tables import (
 )
 from shortcut_bench.reporting.tables.table import Style, unarranged
 from shortcut_bench.reporting.tables.verdict import judge
+from shortcut_bench.selection.metrics import METRICS
 
 
 def to_html(findings: list[Findings], style: Style, figures: Sequence[tuple[Chart, bytes]]) -> str:

@@ -5,18 +5,18 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from shortcut_bench.records.curves import curves_of
 from shortcut_bench.reporting.escaping import spreadsheet
 from shortcut_bench.reporting.results.findings import ALL, Findings, Key, RowResult
-from shortcut_bench.reporting.results.selection import Trial
 from shortcut_bench.reporting.statistics import gaps
-from shortcut_bench.reporting.statistics.metrics import METRICS
 from shortcut_bench.reporting.tables.captions import setting_text, stopped_at
 from shortcut_bench.reporting.tables.detail_tables import RULE_KEYS, trial_status
 from shortcut_bench.reporting.tables.gap_table import gap_tests, trades
 from shortcut_bench.reporting.tables.ranking import Ranking, against_baseline, column_tests, rank
 from shortcut_bench.reporting.tables.score_tables import shown_distributions, shown_rows
 from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.selection.metrics import METRICS
+from shortcut_bench.selection.rules import Trial
+from shortcut_bench.store.curves import curves_of
 
 COLUMNS = (
     *("suite", "method", "distribution", "metric", "mean", "std", "ci_low", "ci_high", "n"),

@@ -11,15 +11,16 @@ from shortcut_bench.core.data import GROUP_SELECT, TEST_PREFIX, VALIDATION, Data
 from shortcut_bench.core.needs import INFERRED_GROUPS, SELECTION_RULES, Need
 from shortcut_bench.core.parts import Part
 from shortcut_bench.core.phrases import some
-from shortcut_bench.records.plan import TRAINED_ROW, Plan, Row, Variant
-from shortcut_bench.records.record import Predictions, Record
-from shortcut_bench.reporting.results.archive import Archive
-from shortcut_bench.reporting.results.selection import RULES, Trial, choose
 from shortcut_bench.reporting.results.sweeps import Sweep
-from shortcut_bench.reporting.statistics import gaps, metrics
+from shortcut_bench.reporting.statistics import gaps
 from shortcut_bench.reporting.statistics.comparisons import Comparison, corrected, p_values
 from shortcut_bench.reporting.statistics.estimates import Estimate, Evidence, by_group, measure
 from shortcut_bench.reporting.statistics.sampling import Sample
+from shortcut_bench.selection import metrics
+from shortcut_bench.selection.rules import RULES, Trial, choose
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import TRAINED_ROW, Plan, Row, Variant
+from shortcut_bench.store.record import Predictions, Record
 
 SPLITS = ("test", "validation")
 ALL = "all"

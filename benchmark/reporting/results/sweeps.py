@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.records.plan import Plan, Row
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.escaping import plain
-from shortcut_bench.reporting.results.archive import Archive
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import Plan, Row
+from shortcut_bench.store.store import Store
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from shortcut_bench.records.record import Predictions
-from shortcut_bench.reporting.statistics import metrics
 from shortcut_bench.reporting.statistics.sampling import (
     TAIL,
     Sample,
@@ -17,6 +15,8 @@ from shortcut_bench.reporting.statistics.sampling import (
     lower_bound,
     upper_bound,
 )
+from shortcut_bench.selection import metrics
+from shortcut_bench.store.record import Predictions
 
 _WORST_GROUPS_COMPARED = 8
 _HEADROOM = 0.01

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from shortcut_bench.records.record import Predictions
-from shortcut_bench.reporting.statistics.metrics import group_codes
+from shortcut_bench.selection.metrics import group_codes
+from shortcut_bench.store.record import Predictions
 
 TAIL = 0.025
 """Of a two-sided 95% interval."""

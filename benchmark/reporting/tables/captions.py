@@ -9,8 +9,8 @@ from shortcut_bench.core.needs import Need
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.core.wordings import SHORT_TITLES
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
-from shortcut_bench.reporting.results.selection import Trial
 from shortcut_bench.reporting.tables.table import Spread
+from shortcut_bench.selection.rules import Trial
 
 GIVEN_TITLES = {
     NOTHING: "Given no group labels",

@@ -7,12 +7,12 @@ from shortcut_bench.core.data import VALIDATION
 from shortcut_bench.core.needs import INFERRED_GROUPS
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.results.findings import ALL, Findings, Key, RowResult
-from shortcut_bench.reporting.results.selection import RULES, Trial, choose
 from shortcut_bench.reporting.statistics.estimates import Estimate
 from shortcut_bench.reporting.tables import brief, captions, footnotes, marks
 from shortcut_bench.reporting.tables.finishing import finished
 from shortcut_bench.reporting.tables.score_tables import metric_name, shown_rows, table_label
 from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Style, Table, number_cell
+from shortcut_bench.selection.rules import RULES, Trial, choose
 
 RULE_KEYS: dict[str, Key] = {
     **{rule: (split, metric.__name__) for rule, (split, metric) in RULES.items()},

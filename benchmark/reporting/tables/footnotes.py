@@ -7,12 +7,12 @@ import numpy as np
 from shortcut_bench.core.data import SHORTCUT_FREE_TRAIN, TEST_PREFIX
 from shortcut_bench.core.notes import Note
 from shortcut_bench.core.phrases import counted, listed, subjects_by_text
-from shortcut_bench.records.record import Record
 from shortcut_bench.reporting.results.findings import Findings, RowResult
-from shortcut_bench.reporting.results.selection import RULE_MEANINGS, Trial
-from shortcut_bench.reporting.statistics.metrics import COLLAPSE_SHARE
 from shortcut_bench.reporting.tables import captions
 from shortcut_bench.reporting.tables.ranking import column_pairs
+from shortcut_bench.selection.metrics import COLLAPSE_SHARE
+from shortcut_bench.selection.rules import RULE_MEANINGS, Trial
+from shortcut_bench.store.record import Record
 
 
 def said_once(notes: Iterable[tuple[str, str]]) -> list[str]:

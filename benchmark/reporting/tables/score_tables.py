@@ -8,14 +8,14 @@ from shortcut_bench.core.data import TEST_PREFIX
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.core.table_6 import TABLE_6
-from shortcut_bench.records.plan import Quoted
 from shortcut_bench.reporting.escaping import slug
 from shortcut_bench.reporting.results.findings import ALL, USUAL_DISTRIBUTIONS, Findings, Key, RowResult
-from shortcut_bench.reporting.statistics.metrics import METRICS
 from shortcut_bench.reporting.tables import brief, captions, footnotes, marks
 from shortcut_bench.reporting.tables.finishing import finished, further_columns, is_named
 from shortcut_bench.reporting.tables.ranking import Ranking, rank
 from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Style, Table, interval_text, number_cell
+from shortcut_bench.selection.metrics import METRICS
+from shortcut_bench.store.plan import Quoted
 
 WEIGHING = "The average weighs the groups as in training."
 _POOLING = "‘all’ pools the test distributions."

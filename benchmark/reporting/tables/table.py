@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.reporting.statistics.estimates import Estimate
-from shortcut_bench.reporting.statistics.metrics import METRICS
+from shortcut_bench.selection.metrics import METRICS
 
 Spread = Literal["std", "interval", "none"]
 MAX_DECIMALS = 6

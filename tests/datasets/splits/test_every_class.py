@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from small_sets import mix, prepared, refusal
 
 from shortcut_bench import InputError, LabelledImages, Source, register_source
-from shortcut_bench.records.record import Predictions
-from shortcut_bench.reporting.statistics import metrics
+from shortcut_bench.selection import metrics
+from shortcut_bench.store.record import Predictions
 
 pytestmark = pytest.mark.usefixtures("own_registries")
 

@@ -9,10 +9,10 @@ from made_up_records import CONSTANT, FOOLED, Model, cell, read_csv, table_6, wr
 from report_tools import outputs, report
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.build import build_report
 from shortcut_bench.reporting.frame import load_results
 from shortcut_bench.reporting.results.sweeps import find_plan
+from shortcut_bench.store.store import Store
 
 
 def seeds_by_method(store):

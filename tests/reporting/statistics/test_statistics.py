@@ -7,10 +7,10 @@ import pytest
 from made_up_records import predictions
 from scipy import stats
 
-from shortcut_bench.reporting.statistics import metrics
 from shortcut_bench.reporting.statistics.comparisons import Comparison, compare, holm, leaders
 from shortcut_bench.reporting.statistics.estimates import measure
 from shortcut_bench.reporting.statistics.sampling import Sample
+from shortcut_bench.selection import metrics
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[3] / "scripts/measure/statistics_coverage.py"))
 

@@ -8,17 +8,17 @@ from made_up_records import CONSTANT, FOOLED, ROBUST, Model, table_6, write_swee
 from report_tools import report, typeset
 
 from shortcut_bench.cli import main
-from shortcut_bench.records.plan import Quoted
-from shortcut_bench.records.record import GroupMatch, Probe
-from shortcut_bench.records.store import Store
 from shortcut_bench.reporting.formats.latex import to_latex
-from shortcut_bench.reporting.results.archive import Archive
 from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
 from shortcut_bench.reporting.tables import brief, detail_tables
 from shortcut_bench.reporting.tables.across_suites import suites_table
 from shortcut_bench.reporting.tables.score_tables import main_table, metric_table, overview_table
 from shortcut_bench.reporting.tables.table import Cell, Section, Style
+from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import Quoted
+from shortcut_bench.store.record import GroupMatch, Probe
+from shortcut_bench.store.store import Store
 
 WARNINGS = [
     "Tiny groups in training: cat / patch (3), dog / plain (7).",

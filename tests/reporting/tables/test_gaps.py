@@ -7,8 +7,8 @@ import pytest
 from made_up_records import Model, cell, predictions, read_csv, write_sweep
 
 from shortcut_bench.core.parts import Part
-from shortcut_bench.records.record import Record
 from shortcut_bench.reporting.build import build_report
+from shortcut_bench.store.record import Record
 
 PARTS = [Part(name=name, value_names=["no", "yes"], agrees=[[True, False], [False, True]]) for name in ("sky", "in_k")]
 TRAINING = [[72, 18, 8, 2], [20, 80, 180, 720]]

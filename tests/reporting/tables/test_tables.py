@@ -10,10 +10,10 @@ from made_up_records import CONSTANT, FOOLED, ROBUST, Model, cell, read_csv, tab
 from markdown_it import MarkdownIt
 from report_tools import outputs, report, typeset
 
-from shortcut_bench.records.plan import Quoted
-from shortcut_bench.records.record import Probe
 from shortcut_bench.reporting import escaping
 from shortcut_bench.reporting.build import build_report
+from shortcut_bench.store.plan import Quoted
+from shortcut_bench.store.record import Probe
 
 PERFECT = (1, 1, 1, 1)
 QUOTED = Quoted(source="Somebody (2020)", metric="accuracy", figures={"jtt": {"train": 90.9, "anti": 6.52}})

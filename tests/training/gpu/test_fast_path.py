@@ -118,7 +118,7 @@ def test_a_failed_capture_goes_on_eagerly_unless_it_spoilt_the_device(tmp_path, 
 
 def test_the_contract_fails_when_capture_falls_back_to_eager(monkeypatch):
     pretend_capture(monkeypatch, failure="not permitted when capturing")
-    monkeypatch.setattr("shortcut_bench.testing.contract._Trial.check_randomness", lambda self: None)
+    monkeypatch.setattr("shortcut_bench.checks.contract.contract._Trial.check_randomness", lambda self: None)
     with pytest.raises(AssertionError, match="could not be captured as a CUDA graph: not permitted"):
         check_method("naive_class")
 

@@ -11,10 +11,10 @@ from toys import TINY_SETS, toy_task, toy_trainer
 
 from shortcut_bench import CrossEntropy
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.execution.context import Context
-from shortcut_bench.execution.execute import execute_runs
-from shortcut_bench.gpu_check.verdicts import doubt_about
-from shortcut_bench.records.store import Store
+from shortcut_bench.launch.gpu_check.verdicts import doubt_about
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.execute import execute_runs
+from shortcut_bench.store.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.trainer import Trainer
 

@@ -1,0 +1,1 @@
+"""Checks that users run: `doctor`, `speed` and the contract test."""

@@ -1,0 +1,1 @@
+"""The contract test: what the benchmark relies on in a method."""

@@ -1,0 +1,144 @@
+"""The options that several commands share."""
+
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.folders import absolute
+from shortcut_bench.leaderboard.tracks import BOARD, PROTOCOL, board_suites
+from shortcut_bench.suites.names import DEFAULT_SUITE, suite_name
+
+if TYPE_CHECKING:
+    from shortcut_bench.store.store import Store
+
+
+def add_suite(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite", default=DEFAULT_SUITE, metavar="NAME|FILE.toml", help="the suite to use (default: %(default)s)"
+    )
+
+
+def add_suites(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite",
+        action="append",
+        metavar="NAME|FILE.toml",
+        help=f"the suite to use (default: {DEFAULT_SUITE}); may be repeated; `{BOARD}` stands for the leaderboard's",
+    )
+
+
+def each_suite(arguments: Namespace) -> list[Namespace]:
+    """The arguments once for each suite. Those of the leaderboard get its protocol, where nothing else is asked for."""
+    given, copies = vars(arguments), {}
+    set_keys = {text.partition("=")[0].strip() for text in given.get("overrides", ())}
+    for suite in arguments.suite or [DEFAULT_SUITE]:
+        for name, rows in (board_suites() if suite == BOARD else {suite: []}).items():
+            usual = {**PROTOCOL, "methods": rows} if rows else {}
+            usual = {key: value for key, value in usual.items() if given.get(key, "") is None and key not in set_keys}
+            if "methods" in usual and arguments.plugins:
+                raise InputError(f"--suite {BOARD} with a plugin needs --methods.\nName only your own.")
+            copies[name] = Namespace(**given | usual | {"suite": name})
+    return list(copies.values())
+
+
+def suites_with_results(suites: list[str] | None, results: list[Path]) -> list[str]:
+    """Their names. Here the leaderboard stands for those of its suites that were run."""
+
+    def was_run(name: str) -> bool:
+        return any((folder / name / "sweeps").is_dir() for folder in results)
+
+    names = []
+    for name in map(suite_name, suites or [DEFAULT_SUITE]):
+        names += (list(filter(was_run, board_suites())) if name == BOARD and not was_run(name) else []) or [name]
+    return list(dict.fromkeys(names))
+
+
+def add_results(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--results", default="results", metavar="DIR", help="the folder for records and tables (default: ./results)"
+    )
+
+
+def result_folders(arguments: Namespace, must_exist: bool = True) -> tuple[list[Path], Path]:
+    """Each --results, which may be a pack, and the folder for what is made from them."""
+    from shortcut_bench.store.packs import is_pack
+
+    results = list(dict.fromkeys(path.expanduser() for path in arguments.results or []))
+    for path in results:
+        if not (path.is_dir() or is_pack(path)) and (must_exist or path.exists() or len(results) > 1):
+            raise InputError(f"there is no folder {path}.\nGive --results the folder that `run` wrote to.")
+    first, *others = results or [Path("results")]
+    return [first, *others], first.with_suffix("") if is_pack(first) else first
+
+
+def add_cache(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--cache", metavar="DIR", help="the folder for decoded data and checkpoints (default: RESULTS/.cache)"
+    )
+
+
+def add_sweep(parser: _ActionsContainer) -> None:
+    parser.add_argument(
+        "--sweep", metavar="ID", help="a sweep's id, or its first characters (default: the latest sweep)"
+    )
+
+
+def store_of(arguments: Namespace) -> "Store":
+    from shortcut_bench.store.store import Store
+
+    return Store(absolute(arguments.results) / suite_name(arguments.suite))
+
+
+def stores_of(arguments: Namespace) -> list["Store"]:
+    from shortcut_bench.store.store import Store
+
+    results = absolute(arguments.results)
+    return [Store(results / name) for name in suites_with_results(arguments.suite, [results])]
+
+
+def add_data_options(parser: ArgumentParser) -> None:
+    """All that decides which data a suite uses, and where it is kept."""
+    add_suites(parser)
+    parser.add_argument(
+        "--preset",
+        metavar="quick|paper",
+        help="the size of the experiment (default: paper on SLURM or CUDA, else quick)",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="change a key of the suite file; give a list to try each of its values; may be repeated",
+    )
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        dest="plugins",
+        metavar="FILE.py",
+        help="a file that registers your own methods or data; may be repeated",
+    )
+    parser.add_argument(
+        "--data-root", metavar="DIR", help="the folder with the data sets (default: $SHORTCUT_BENCH_DATA, or ./data)"
+    )
+    add_results(parser)
+    add_cache(parser)
+    parser.add_argument(
+        "--launcher",
+        metavar="auto|local|slurm",
+        help="where to train; auto, the default, uses SLURM if it is there and you are not already inside a job",
+    )
+    parser.add_argument(
+        "--device", metavar="cpu|cuda|mps", help="what to train on (default: cuda on SLURM, else the best one here)"
+    )
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def as_fields(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if value is not None}

@@ -1,0 +1,1 @@
+"""Diagnosing a trained model: `audit` and `discover`."""

@@ -1,0 +1,1 @@
+"""Whether the fast path works on this GPU."""

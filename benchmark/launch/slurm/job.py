@@ -1,0 +1,117 @@
+"""What runs inside a SLURM job. Its main process only supervises, so it can always answer a signal at once."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from submitit.helpers import DelayedSubmission
+
+from shortcut_bench.core.console import say
+from shortcut_bench.core.data import DataInfo
+from shortcut_bench.core.errors import InputError, NewerFormat
+from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.machine import OFFLINE
+from shortcut_bench.core.parts import kind_names
+from shortcut_bench.launch.launch import Setup
+from shortcut_bench.launch.local.progress import Progress
+from shortcut_bench.launch.local.supervisor import Supervisor
+from shortcut_bench.launch.packing import pack_by_count, stage_groups
+from shortcut_bench.launch.preparing import announce_data, encode_variant, frozen_models, prepare_variant
+from shortcut_bench.launch.slurm.submitted import SUCCEEDED, Assignment, Kind, outcome_path
+from shortcut_bench.runs.recording import finished_record, known_fingerprint, record_failure
+from shortcut_bench.selection.search import Choices
+from shortcut_bench.store.plan import Plan, PlannedRun, Variant, distinct_runs, key_of
+
+_SECONDS_AFTER_SIGTERM = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmJob:
+    kind: Kind
+    plan_file: Path
+    folder: Path
+    setups: list[Setup]
+    """One for each worker."""
+    split: str
+    encodes: bool = False
+    """Whether the prepare job was given the means to run the frozen encoders."""
+
+    def __call__(self, position: int, assignment: Assignment | None) -> None:
+        if int(os.environ.get("SLURM_PROCID", 0)):  # With --ntasks left out, srun may start copies.
+            return
+        # submitit ignores SIGTERM, because a preemption may follow it with the signal to requeue. Wait that long only.
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_SECONDS_AFTER_SIGTERM))
+        os.environ[OFFLINE] = "1"  # All downloads were made before the submission.
+        outcome_file = outcome_path(self.folder, position)
+        # No broad handler: submitit stops a job that it will not requeue by raising UncompletedJobError in here.
+        try:
+            failures = self._work(assignment)
+        except (InputError, NewerFormat, OSError) as error:
+            say(f"error: {error}")
+            with suppress(OSError):
+                write_atomically(outcome_file, str(error))
+            sys.exit(1)
+        write_atomically(outcome_file, SUCCEEDED)
+        if failures:
+            sys.exit(1)
+
+    def checkpoint(self, position: int, assignment: Assignment | None) -> DelayedSubmission:
+        """Have submitit requeue the same call. All state is on disk already."""
+        return DelayedSubmission(self, position, assignment)
+
+    def _work(self, assignment: Assignment | None) -> int:
+        """Returns the number of runs that failed."""
+        plan = msgspec.json.decode(self.plan_file.read_bytes(), type=Plan)
+        setup = self.setups[0]
+        if assignment:
+            runs = {key_of(run): run for run in distinct_runs(plan)}
+            settled = Choices(setup.store, plan).all_settled(runs[key] for key in assignment.keys)
+            if not settled:
+                raise InputError(
+                    "the search failed or did not finish, so no setting is chosen.\nRun the same command again."
+                )
+            return self._train(settled, assignment.rerun_id)
+        if self.kind == "prepare":
+            for variant in plan.variants:
+                announce_data(self._prepare(variant))
+                if self.encodes:
+                    from shortcut_bench.suites.plugins import load_plugins
+
+                    load_plugins(setup.plugins)
+                    cores = len(self.setups) * setup.threads
+                    encode_variant(variant, frozen_models(plan.runs()), setup.folders, setup.device, cores)
+        else:
+            from shortcut_bench.reporting.build import build_report
+
+            build_report(setup.store, plan, self.split).print()
+        return 0
+
+    def _train(self, runs: list[PlannedRun], rerun_id: float) -> int:
+        setup, variant = self.setups[0], runs[0].variant
+        # A dependency says how the prepare job exited, and not that its files are still there.
+        fingerprint = known_fingerprint(setup.store, variant) or self._prepare(variant).fingerprint
+        jobs = pack_by_count(stage_groups(runs, rerun_id), len(self.setups))
+        try:
+            with Progress(len(runs)) as progress:
+                Supervisor(self.setups, progress).train(jobs)
+        except InputError as error:
+            for run in runs:
+                if finished_record(setup.store, fingerprint, run.run_id, verify=False) is None:
+                    record_failure(setup.store, setup.suite, fingerprint, run, str(error))
+            raise
+        return progress.failures
+
+    def _prepare(self, variant: Variant) -> DataInfo:
+        from shortcut_bench.datasets.preparation import SHORTCUTS, SOURCES
+
+        setup, kinds = self.setups[0], set(kind_names(variant.shortcut))
+        if variant.data["source"] not in SOURCES.built_in or kinds - SHORTCUTS.built_in.keys():
+            from shortcut_bench.suites.plugins import load_plugins
+
+            load_plugins(setup.plugins)
+        return prepare_variant(setup.store, variant, setup.folders)

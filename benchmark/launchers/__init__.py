@@ -1,1 +1,0 @@
-"""Where runs happen: on this machine, or in SLURM jobs."""

@@ -1,0 +1,67 @@
+"""Putting images through a frozen encoder, on several cores or on a GPU."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import nn
+
+from shortcut_bench.core.errors import InputError
+from shortcut_bench.nets.features.cache import FeatureShelf
+from shortcut_bench.nets.pixels import as_tensor, map_images
+from shortcut_bench.nets.placement import keep_freed_memory, place, using_threads
+
+SECONDS_BETWEEN_PARTS = 15.0
+_MOST_IMAGES_IN_A_PART = 8192
+
+KeyedImages = tuple[list[bytes], np.ndarray]
+
+
+def encode_onto(
+    shelf: FeatureShelf,
+    encoder: nn.Module,
+    batches: Iterable[KeyedImages],
+    device: torch.device,
+    threads: int,
+    advance: Callable[[int], None],
+) -> None:
+    """Whatever has been encoded is kept, however this ends."""
+    keys: list[bytes] = []
+    parts: list[np.ndarray] = []
+    saved = time.monotonic()
+    try:
+        for batch_keys, features in _encoded(place(encoder, device), batches, device, threads):
+            if features.ndim != 2 or not np.isfinite(features).all():
+                raise InputError(
+                    "the frozen encoder does not give one row of finite numbers an image.\nCheck its weights."
+                )
+            keys, parts = [*keys, *batch_keys], [*parts, features]
+            advance(len(batch_keys))
+            if time.monotonic() - saved > SECONDS_BETWEEN_PARTS or len(keys) >= _MOST_IMAGES_IN_A_PART:
+                shelf.add(keys, np.concatenate(parts))
+                keys, parts, saved = [], [], time.monotonic()
+    finally:
+        if parts:
+            shelf.add(keys, np.concatenate(parts))
+
+
+def _encoded(
+    encoder: nn.Module, batches: Iterable[KeyedImages], device: torch.device, threads: int
+) -> Iterator[KeyedImages]:
+    """Each core takes whole batches. That is faster than sharing one, and gives the same numbers on any number."""
+
+    def encode(keys: list[bytes], images: np.ndarray) -> KeyedImages:
+        return keys, map_images(encoder, as_tensor(images), device).float().cpu().numpy()
+
+    keep_freed_memory()
+    pending: deque[Future[KeyedImages]] = deque()
+    with using_threads(1), ThreadPoolExecutor(threads if device.type == "cpu" else 1) as executor:
+        for batch in batches:
+            pending.append(executor.submit(encode, *batch))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

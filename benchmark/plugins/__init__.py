@@ -1,1 +1,0 @@
-"""Finding and loading users' methods, encoders, sources and shortcuts."""

@@ -1,0 +1,190 @@
+"""One attempt at a run: fit the method, then score its predictor on every validation and test split."""
+
+import random
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from shortcut_bench.core.data import TEST_PREFIX, TRAIN, VALIDATION
+from shortcut_bench.core.errors import NotApplicable, RunError
+from shortcut_bench.core.hashing import seed_from
+from shortcut_bench.core.needs import INFERRED_GROUPS
+from shortcut_bench.core.picture import Picture
+from shortcut_bench.core.settings import parse
+from shortcut_bench.core.task import Task
+from shortcut_bench.methods.shared.method import Method
+from shortcut_bench.methods.shared.pairs import method_named
+from shortcut_bench.models.files import encode_model, model_notes, why_not_reloadable
+from shortcut_bench.nets.kinds.choosing import kind_of
+from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.pixels import as_tensor
+from shortcut_bench.nets.placement import place
+from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.evaluation import predict_split, predictor_pictures
+from shortcut_bench.runs.group_match import match_groups
+from shortcut_bench.runs.leakage import probe_codes
+from shortcut_bench.runs.live_curves import OnCurves
+from shortcut_bench.runs.stopping import Validator, choose_stops
+from shortcut_bench.runs.tasks import Tasks, WatchedTask
+from shortcut_bench.store.plan import PlannedRun
+from shortcut_bench.store.record import Predictions
+from shortcut_bench.suites.plugins import method_version
+from shortcut_bench.training.devices import describe_device
+from shortcut_bench.training.gpu.turns import Turns
+from shortcut_bench.training.replays import ReplayingTrainer
+from shortcut_bench.training.settings import TrainingSettings
+from shortcut_bench.training.trainer import Trainer
+
+_IMAGES_FOR_A_RELOAD = 16
+
+
+class Kept(NamedTuple):
+    """A model that is scored on test data and saved."""
+
+    predictions: dict[str, Predictions]
+    model: bytes
+
+
+@dataclass(frozen=True)
+class Outcome:
+    facts: dict[str, Any]
+    """Fields of the record."""
+    main: Kept
+    pictures: list[Picture]
+    other_steps: dict[int, Kept]
+    """Where other rules than the row's would stop."""
+
+
+def fit_and_evaluate(
+    run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None, on_curves: OnCurves | None = None
+) -> Outcome:
+    started = time.monotonic()
+    tasks = tasks.given_labels_of(run.row.group_labels)
+    config, data, device = run.candidate.config, tasks.data, tasks.device
+    kind = method_named(run.row.method)
+    model = parse(ModelSettings, config["model"], "model")
+    if method_version(kind) != run.row.version or kind_of(model).contents() != model.contents:
+        raise RunError("its code or weights were edited after the sweep was planned. Run the same command again.")
+    method = parse(kind, config["method"], f"methods.{kind.name}")
+    pixel_shape = (tasks.pixels or data).info.image_shape
+    nets = Networks(model, data.info.image_shape, len(data.info.class_names), pixel_shape, data.info.preprocessing)
+    trainer = _trainer_for(run, kind, nets, tasks, context, turns)
+    torch.set_num_threads(context.threads)
+
+    task = task_for(method, tasks, trainer)
+    trainer.on_curves = on_curves
+    predictor = fit_method(method, tasks, trainer, task)
+    trainer.on_curves = None  # A replay adds nothing to the curves.
+    validator = Validator(
+        tasks, trainer, task.read_validation and not task.why_no_validation and _halves(method, tasks, trainer)
+    )
+
+    def replay(step: int | None, both_halves: bool = False) -> nn.Module:
+        with trainer.replaying(step, on_other_data=both_halves):
+            return fit_method(method, tasks, trainer, task_for(method, tasks, trainer, both_halves))
+
+    tests = [name for name in data.splits if name.startswith(TEST_PREFIX)]
+    facts: dict[str, Any] = {"read_validation": task.read_validation, "warnings": []}
+
+    def keep(predictor: nn.Module, step: int | None) -> tuple[nn.Module, Kept]:
+        seen = validator.predict(predictor)
+        facts["own_score"] = own.value if (own := validator.scores(seen).get(INFERRED_GROUPS)) else None
+        if method.refit_on_both:
+            predictor = replay(step, both_halves=True)
+        for name in trainer.tracked("testing", tests):
+            seen[name] = predict_split(predictor, data.splits[name], len(data.info.class_names), device)
+        notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor), (tasks.pixels or data).info)
+        notes["n_shortcuts"] = trainer.inferred[0].n_values if trainer.inferred else tasks.n_shortcuts
+        if notes["users_method"] or notes["users_encoder"]:
+            images = as_tensor(data.splits[VALIDATION].images[:_IMAGES_FOR_A_RELOAD])
+            notes["fault"] = why_not_reloadable(predictor, notes, images, device)
+            facts["warnings"] = [notes["fault"]] * bool(notes["fault"])
+        return predictor, Kept(seen, encode_model(predictor, notes))
+
+    other_steps, main_step = {}, None
+    if steps := trainer.stopping_steps():
+        scores = {
+            step: validator.scores(validator.predict(replay(step)))
+            for step in trainer.tracked("scoring stopping points", steps)
+        }
+        stopping = facts["stopping"] = choose_stops(scores, run.row.rule or context.rule)
+        main_step = stopping.main_step
+        for step in {stop.step for stop in stopping.best.values()} - {main_step}:
+            other_steps[step] = keep(replay(step), step)[1]
+        predictor = replay(main_step)
+    predictor, main = keep(predictor, main_step)
+    trainer.free_disk()
+
+    pictures = (
+        [*trainer.pictures, *([] if nets.reads_features else predictor_pictures(predictor, data, device))]
+        if not data.info.private
+        else []
+    )
+    facts |= {
+        "leakage": probe_codes(predictor, data, device),
+        "group_match": match_groups(trainer.inferred[1], data.splits[TRAIN]) if trainer.inferred else None,
+        "device": describe_device(device),
+        "stages": trainer.logs,
+        "notes": list(dict.fromkeys(trainer.notes)),
+        "terminal_notes": [note for note in dict.fromkeys(trainer.notes) if note in trainer.terminal_notes],
+        "wall_seconds": round(time.monotonic() - started, 3),
+    }
+    return Outcome(facts, main, pictures, other_steps)
+
+
+def task_for(method: Method, tasks: Tasks, trainer: Trainer, both_halves: bool = False) -> WatchedTask:
+    if method.needs_pixels and trainer.nets.reads_features:
+        raise NotApplicable(
+            f"it needs pixels, and {'a frozen encoder gives' if tasks.pixels else 'this data has'} features"
+        )
+    halved = _halves(method, tasks, trainer)
+    return tasks.for_needs(method.needs, test_blind=trainer.training.test_blind, halved=halved, both_halves=both_halves)
+
+
+def fit_method(method: Method, tasks: Tasks, trainer: Trainer, task: Task | None = None) -> nn.Module:
+    task = task or task_for(method, tasks, trainer)
+    # For a method that trains in a loop of its own.
+    random.seed(trainer.seed)
+    np.random.seed(trainer.seed)
+    torch.manual_seed(seed_from(trainer.seed, "fit"))
+    try:
+        predictor = method.fit(task, trainer)
+    finally:
+        overwritten = tasks.discard_overwritten()
+    if overwritten:
+        raise RunError("the method changed the images in place. It must work on a copy: images.clone().")
+    if not isinstance(predictor, nn.Module):
+        raise RunError(
+            f"{type(method).__name__}.fit returned {type(predictor).__name__}. Return the trained nn.Module."
+        )
+    return place(predictor, trainer.device).eval()
+
+
+def _halves(method: Method, tasks: Tasks, trainer: Trainer) -> bool:
+    """Whether the method is handed only half of the validation split, so that it is selected on images it never saw."""
+    return bool(method.fits_on_validation or trainer.training.stops or tasks.data.info.whole_validation)
+
+
+def _trainer_for(
+    run: PlannedRun, kind: type[Method], nets: Networks, tasks: Tasks, context: Context, turns: Turns | None
+) -> ReplayingTrainer:
+    return ReplayingTrainer(
+        nets,
+        parse(TrainingSettings, run.candidate.config["training"], "training"),
+        run.seed,
+        tasks.device,
+        context.cache,
+        capturable=kind.capturable,
+        plugin_version=run.row.version,
+        run_id=run.run_id,
+        rerun_id=context.rerun_id,
+        fast_path=context.fast_path,
+        turns=turns,
+        progress=partial(context.tell, run.run_id),
+    )

@@ -1,0 +1,61 @@
+"""Scoring a run on validation data, and choosing its stopping point under each rule. No test split comes here."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from torch import nn
+
+from shortcut_bench.core.data import VALIDATION
+from shortcut_bench.core.needs import INFERRED_GROUPS
+from shortcut_bench.runs.evaluation import predict_splits
+from shortcut_bench.runs.tasks import OTHER_HALF, Tasks
+from shortcut_bench.runs.validation_parts import selection_splits
+from shortcut_bench.selection import metrics
+from shortcut_bench.selection.rules import Score, rule_scores
+from shortcut_bench.store.record import Predictions, Stop, Stopping
+from shortcut_bench.training.trainer import Trainer
+
+
+class Validator:
+    """For one run, after its first `fit`."""
+
+    def __init__(self, tasks: Tasks, trainer: Trainer, only_the_other_half: bool) -> None:
+        self._tasks, self._trainer = tasks, trainer
+        self._splits = selection_splits(tasks.data, only_the_other_half, tasks.labelled)
+        self._inferred_values: np.ndarray | None = None
+        if trainer.inferred:
+            self._inferred = trainer.inferred[0]
+            grouped = self._inferred.applied_to(tasks.split(OTHER_HALF if only_the_other_half else VALIDATION))
+            self._inferred_values = grouped.shortcuts.cpu().numpy()
+
+    def predict(self, predictor: nn.Module) -> dict[str, Predictions]:
+        return predict_splits(predictor, self._splits, len(self._tasks.data.info.class_names), self._tasks.device)
+
+    def scores(self, seen: Mapping[str, Predictions]) -> dict[str, Score]:
+        scores = rule_scores(seen)
+        if self._trainer.own_score is not None:
+            scores[INFERRED_GROUPS] = Score(float(self._trainer.own_score), 0.0)
+        elif self._inferred_values is not None:
+            regrouped = replace(seen[VALIDATION], shortcuts=self._inferred_values)
+            mean = metrics.mean_group_accuracy(regrouped)
+            worst = metrics.worst_group_accuracy(regrouped)
+            scores[INFERRED_GROUPS] = Score(worst, mean) if self._inferred.select_by == "worst" else Score(mean, worst)
+        return scores
+
+
+def choose_stops(scores: Mapping[int, Mapping[str, Score]], rule: str) -> Stopping:
+    """`scores` are by step. Of equals, the one that trained longest wins."""
+    last = max(scores)
+    curves = {
+        name: {step: each[name] for step, each in sorted(scores.items()) if name in each} for name in scores[last]
+    }
+    best = {}
+    for name, curve in curves.items():
+        score, step = max((score, step) for step, score in curve.items())
+        best[name] = Stop(step=step, score=score.value, tie_break=score.tie_break)
+    return Stopping(
+        curves={name: [(step, round(each.value, 5)) for step, each in curve.items()] for name, curve in curves.items()},
+        best=best,
+        main_step=best[rule].step if rule in best else last,
+    )

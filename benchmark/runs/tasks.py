@@ -1,0 +1,170 @@
+"""Handing a method what it declared, and nothing else."""
+
+from collections.abc import Collection
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.data import (
+    GROUP_FIT,
+    GROUP_SELECT,
+    SHORTCUT_FREE_TRAIN,
+    TRAIN,
+    VALIDATION,
+    Examples,
+    PreparedData,
+)
+from shortcut_bench.core.errors import NotApplicable
+from shortcut_bench.core.indexed_images import IndexedImages
+from shortcut_bench.core.needs import Need
+from shortcut_bench.core.parts import half_for
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.nets.pixels import are_features, as_tensor, shrunk
+from shortcut_bench.runs.validation_parts import in_fitting_half, joined, subset, with_labels_of
+from shortcut_bench.store.cache.arrays import read_chunks
+from shortcut_bench.store.cache.gathering import gathered
+from shortcut_bench.training.devices import fits_on
+
+FITTING_HALF, OTHER_HALF = f"{VALIDATION}/fitting", f"{VALIDATION}/other"
+"""Parts of the data that are no split of it. Any other name with a / stands for two splits, joined."""
+
+
+class _WatchedSplit(Split):
+    """It tells when its examples are read. Passing it on, as `dataclasses.replace(task)` does, reads nothing."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("images", "labels", "declared_groups") and (tell := vars(self).get("_tell")):
+            tell()
+        return super().__getattribute__(name)
+
+
+class WatchedTask(Task):
+    """It notes whether the method reads validation data, which then may not choose among its candidates."""
+
+    read_validation = False
+    why_no_validation = ""
+
+    def watch(self, field: str) -> None:
+        def tell() -> None:
+            if field == "validation" and self.why_no_validation:
+                raise NotApplicable(self.why_no_validation)
+            vars(self)["read_validation"] = True
+
+        if (split := vars(self)[field]) is not None:
+            watched = vars(self)[field] = object.__new__(_WatchedSplit)
+            vars(watched).update(vars(split), _tell=tell)
+
+
+class Tasks:
+    """Keeps each split's images on the device once, for all the runs of a job."""
+
+    def __init__(self, data: PreparedData, device: str, pixels: PreparedData | None = None) -> None:
+        """If `data` holds a frozen encoder's features, `pixels` holds the images behind them."""
+        self.data, self.pixels, self.device = data, pixels, torch.empty(0, device=device).device
+        self._parts: dict[str, Examples] = {}
+        self._images: dict[str, Tensor] = {}
+        self.labelled: int | None = None
+        """Of several shortcuts, the position of the only one whose labels are handed out."""
+
+    def given_labels_of(self, shortcut: str) -> "Tasks":
+        """A view that shares the loaded images. An empty name means every shortcut."""
+        view = copy(self)
+        view.labelled = [part.name for part in self.data.info.parts].index(shortcut) if shortcut else None
+        return view
+
+    @property
+    def are_features(self) -> bool:
+        return are_features(self.data.info.image_shape)
+
+    @property
+    def n_shortcuts(self) -> int:
+        info = self.data.info
+        return len(info.shortcut_names if self.labelled is None else info.parts[self.labelled].value_names)
+
+    def for_needs(
+        self, needs: Collection[Need], *, test_blind: bool = False, halved: bool = False, both_halves: bool = False
+    ) -> WatchedTask:
+        """With `halved`, `validation` is the half that selection can leave out. `both_halves` is for a final refit."""
+        wants_groups = Need.TRAINING_GROUPS in needs or Need.VALIDATION_GROUPS in needs
+        if wants_groups and self.n_shortcuts < 2:
+            raise NotApplicable("it needs group labels, and this data has none")
+        for need in sorted(self.data.info.unavailable.keys() & set(needs)):
+            raise NotApplicable(self.data.info.unavailable[need])
+        train = SHORTCUT_FREE_TRAIN if Need.SHORTCUT_FREE_DATA in needs else TRAIN
+        can_halve = halved and 0 < in_fitting_half(self.data).mean() < 1
+        split = partial(self.split, test_blind=test_blind)
+        halves = [half_for(half, self.labelled) for half in (GROUP_FIT, GROUP_SELECT)]
+        task = WatchedTask(
+            split(train, with_groups=Need.TRAINING_GROUPS in needs),
+            split(FITTING_HALF if can_halve and not both_halves else VALIDATION),
+            split("/".join(halves) if both_halves else halves[0], True) if Need.VALIDATION_GROUPS in needs else None,
+        )
+        if halved and not can_halve:
+            vars(task)["why_no_validation"] = "there are too few validation images to fit on some and select on others"
+        task.watch("validation")
+        task.watch("declared_group_validation")
+        return task
+
+    def split(self, name: str, with_groups: bool = False, test_blind: bool = False) -> Split:
+        info = self.data.info
+        if name not in self._parts:
+            self._parts[name] = _part(self.data, name)
+        examples = self._parts[name]
+        if name not in self._images:
+            self._images[name] = self._loaded(examples.images)
+        labels = torch.tensor(examples.labels, device=self.device)
+        pixels = partial(self._shrunk, name) if self.pixels else None
+        split = Split(self._images[name], labels, len(info.class_names), pixels=pixels)
+        vars(split)["images_digest"] = self._digest(name, test_blind)
+        if not with_groups:
+            return split
+        return split.grouped_by(torch.tensor(with_labels_of(examples, info, self.labelled).shortcuts), self.n_shortcuts)
+
+    def _digest(self, name: str, test_blind: bool) -> str:
+        """It enters the key, and so the seed, of every stage that trains on this part."""
+        info = self.data.info
+        if not test_blind:
+            return f"{info.fingerprint}/{name}"
+        return "/".join(info.split_digests.get(word, word) for word in name.split("/"))
+
+    def _shrunk(self, name: str, side: int) -> Tensor:
+        assert self.pixels
+        if (key := f"{name} at {side}") not in self._images:
+            self._images[key] = shrunk(_part(self.pixels, name).images, side).to(self.device)
+        return self._images[key]
+
+    def _loaded(self, images: np.ndarray | IndexedImages) -> Tensor:
+        """A tensor whose storage holds these images and no others."""
+        device = self.device if fits_on(self.device, images.nbytes) else torch.device("cpu")
+        if not isinstance(images, IndexedImages):
+            return as_tensor(images).to(device)
+        if device.type == "cpu":
+            return as_tensor(gathered(images))
+        # A chunk at a time, since a job may have less memory than its GPU.
+        tensor, start = torch.empty(images.shape, dtype=as_tensor(images[:1]).dtype, device=device), 0
+        for chunk in read_chunks(images.file, images.rows):
+            # Writes through `data` are not counted, so `discard_overwritten` sees only a method's.
+            tensor.data[start : start + len(chunk)].copy_(as_tensor(chunk))
+            start += len(chunk)
+        return tensor
+
+    def discard_overwritten(self) -> bool:
+        """Drop the images that a method wrote to, so that the job's later runs load them afresh. Were there any?"""
+        overwritten = [name for name, images in self._images.items() if images._version]
+        for name in overwritten:
+            del self._images[name]
+        return bool(overwritten)
+
+
+def _part(data: PreparedData, name: str) -> Examples:
+    if name in (FITTING_HALF, OTHER_HALF):
+        return subset(data.splits[VALIDATION], in_fitting_half(data) == (name == FITTING_HALF))
+    if "/" in name:
+        return joined(*(data.splits[half] for half in name.split("/")))
+    if name not in data.splits:
+        raise NotApplicable(data.info.unavailable.get(name, f"this data has no {name} split"))
+    return data.splits[name]

@@ -1,1 +1,0 @@
-"""A whole sweep: what is missing, launching that, a dry run, and each run's state."""

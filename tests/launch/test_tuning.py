@@ -1,0 +1,195 @@
+"""Choosing the stopping point and the setting on validation data, through the command line."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from grouped_tables import all_records, row_of, sets, write_grouped_table
+from small_sweeps import Sweep
+
+import shortcut_bench as sb
+from shortcut_bench.cli import main
+from shortcut_bench.store.store import MODEL
+from shortcut_bench.suites.planning import Request, make_plan
+from shortcut_bench.training.tensor_files import decode_tensors
+
+PLUGIN = Path(__file__).parents[1] / "support" / "peaking_plugin.py"
+PEAKING = ["--plugin", str(PLUGIN), "--methods", "peaking", *sets("training.stops=5")]
+"""Of 50 steps, the stopping points are 2, 8, 18, 32 and 50."""
+SEARCH = [*PEAKING, "--seeds", "3", "--search", "first_seed", "--selection", "worst_group"]
+SEARCH += sets("methods.peaking.first=[40, 5, 45]")
+WHOLE = sets("shortcut.validation=whole")
+
+
+@pytest.fixture
+def grouped(sweep):
+    return write_grouped_table(sweep)
+
+
+def test_each_seed_stops_at_its_own_best_step_and_the_row_is_marked(grouped):
+    assert grouped.run(*PEAKING, "--seeds", "2", "--selection", "worst_group") == 0
+    row = row_of(grouped, "peaking")
+    assert (row["mean"], row["stopped_at"], row["candidates"]) == ("100.0000", "8 18", "1")
+    assert (row["given"], row["rule"]) == ("validation_groups", "worst_group")
+    assert grouped.records()["peaking", 0].stopping.curves["worst_group"] == [(2, 0), (8, 1), (18, 0), (32, 0), (50, 0)]
+    assert [int(sb.load_model(grouped.store.folder, "peaking", seed=seed).predictor.taken) for seed in (0, 1)] == [
+        8,
+        18,
+    ]
+
+
+def test_without_being_asked_nothing_stops_early(grouped):
+    assert grouped.run(*PEAKING[:4], "--selection", "worst_group") == 0
+    row = row_of(grouped, "peaking")
+    assert (row["mean"], row["stopped_at"], row["given"]) == ("0.0000", "", "nothing")
+
+
+def test_report_switches_to_another_rules_stopping_point_without_training(grouped, monkeypatch):
+    # Validation is cut to 6 + 0 of each class, where reading the group is never wrong, so the last step ties and wins.
+    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING) == 0
+    assert [row_of(grouped, "peaking")[key] for key in ("mean", "stopped_at", "given")] == ["0.0000", "50", "nothing"]
+    monkeypatch.setattr(sb.Trainer, "stage", None)
+    assert grouped.run("--selection", "worst_group", command="report") == 0
+    assert [row_of(grouped, "peaking")[key] for key in ("mean", "stopped_at")] == ["100.0000", "8"]
+    assert int(sb.load_model(grouped.store.folder, "peaking", selection="worst_group").predictor.taken) == 8
+    (record,) = all_records(grouped)
+    assert set(record.checksums) == {".npz", MODEL, ".step-8.npz", f".step-8{MODEL}"}  # No other step met test data.
+
+
+def test_a_damaged_file_of_another_step_makes_the_run_again(grouped):
+    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING) == 0
+    (path,) = grouped.store.folder.glob("runs/*/*.step-8.npz")
+    whole = path.read_bytes()
+    path.write_bytes(b"")
+    assert grouped.run(*PEAKING) == 0
+    assert len(path.read_bytes()) == len(whole)
+
+
+def test_selecting_on_a_balanced_validation_set_is_marked_under_any_rule(grouped):
+    assert grouped.run(*PEAKING, *WHOLE, "--methods", "majority") == 0
+    assert [row_of(grouped, name)["given"] for name in ("peaking", "majority")] == ["validation_groups", "nothing"]
+    assert grouped.run(*PEAKING[:4], *WHOLE, *sets("methods.peaking.reads_validation=true")) == 0
+    assert row_of(grouped, "peaking")["given"] == "validation_groups"
+
+
+def test_a_method_that_reads_validation_data_is_selected_on_the_other_half(grouped):
+    assert grouped.run(*PEAKING, *WHOLE, *sets("methods.peaking.reads_validation=[false, true]")) == 0
+    plain, reader = sorted(all_records(grouped), key=lambda record: record.read_validation)
+    whole, half = (grouped.store.read_predictions(record) for record in (plain, reader))
+    assert [len(seen[name].labels) for seen in (whole, half) for name in ("validation", "group_select")] == [
+        24,
+        24,
+        12,
+        12,
+    ]
+    assert reader.notes == ["It read 12."]
+    assert set(half["validation"].image_ids) == set(half["group_select"].image_ids)
+
+
+def test_dfr_is_selected_on_one_half_and_then_refitted_on_both(grouped):
+    assert (
+        grouped.run(
+            "--methods",
+            "dfr",
+            *WHOLE,
+            *sets("methods.dfr.refit_on_both=[false, true]", "methods.dfr.inverse_strength=10", "methods.dfr.fits=2"),
+        )
+        == 0
+    )
+    half, both = (grouped.store.read_predictions(record) for record in all_records(grouped))
+    assert (half["group_select"].scores == both["group_select"].scores).all()
+    assert (half["test_anti"].scores != both["test_anti"].scores).any()
+
+
+@pytest.mark.parametrize("blind", [True, False])
+def test_with_every_test_label_changed_the_models_are_the_same(tmp_path, plain_environment, blind):
+    def weights(flipped):
+        sweep = write_grouped_table(Sweep(tmp_path / str(flipped)), flip_test_labels=flipped)
+        changes = sets(
+            f"training.test_blind={blind}", "training.stops=3", "training.steps=9", "methods.dfr.inverse_strength=1"
+        )
+        assert sweep.run("--methods", "jtt,xrm,dfr" if blind else "jtt", *WHOLE, *changes) == 0
+        files = (sweep.store.read_file(record, MODEL) for record in all_records(sweep))
+        return torch.cat([tensor.flatten() for file in files for _, tensor in sorted(decode_tensors(file)[0].items())])
+
+    assert torch.equal(weights(False), weights(True)) == blind
+
+
+def assert_searched_on_one_seed(sweep):
+    tried = sorted((record.config["method"]["first"], record.seed) for record in all_records(sweep))
+    assert tried == [(5, 0), (5, 1), (5, 2), (40, 0), (45, 0)]
+    row = row_of(sweep, "peaking")
+    assert (row["status"], row["n"], row["setting"], row["stopped_at"]) == ("done", "3", "first = 5", "8 18 18")
+
+
+def test_a_search_repeats_only_the_chosen_setting_and_writes_a_suite_that_reruns_it(grouped, capsys):
+    assert grouped.run(*SEARCH, "--dry-run") == 0
+    assert "5 runs" in capsys.readouterr().out
+    assert grouped.run(*SEARCH) == 0
+    assert_searched_on_one_seed(grouped)
+    assert grouped.run(*SEARCH) == grouped.run(command="status") == 0
+    printed = capsys.readouterr()
+    assert "Already done: 5 of 5 runs" in printed.err and "5 runs: 5 done" in printed.out
+
+    chosen = ["--suite", str(grouped.store.folder / "chosen.toml"), "--results", str(grouped.results)]
+    assert main([*chosen, *grouped.launch, "--preset", "paper", *sets("local.workers=1")]) == 0
+    again = grouped.results / "tiny_chosen"
+    assert row_of(grouped, "peaking", again)["candidates"] == "1"
+    assert {path.name for path in again.glob("runs/*/*.json")} == {
+        f"{record.run_id}.json" for record in all_records(grouped) if record.config["method"]["first"] == 5
+    }
+
+
+def test_a_rerun_of_chosen_settings_still_says_that_groups_chose_them(grouped):
+    assert grouped.run("--methods", "jtt", "--selection", "worst_group", *sets("methods.jtt.upweight=[2, 9]")) == 0
+    assert (
+        main(["--suite", str(grouped.store.folder / "chosen.toml"), "--results", str(grouped.results), *grouped.launch])
+        == 0
+    )
+    first, again = row_of(grouped, "jtt"), row_of(grouped, "jtt", grouped.results / "tiny_chosen")
+    assert (again["given"], again["mean"]) == ("validation_groups", first["mean"])
+
+
+def test_a_further_row_in_the_chosen_suite_has_the_same_network_and_training(grouped):
+    assert grouped.run("--methods", "jtt", *sets("methods.jtt.upweight=[2, 9]", "model.frozen=true")) == 0
+    jtt, rwg = (
+        row.candidates[0].config
+        for row in make_plan(Request(str(grouped.store.folder / "chosen.toml"), methods=["jtt", "rwg"])).rows
+    )
+    assert (rwg["model"], rwg["training"]) == (jtt["model"], jtt["training"]) and rwg["model"]["frozen"]
+
+
+def test_a_search_whose_candidates_all_fail_repeats_nothing(grouped):
+    assert grouped.run(*SEARCH, *sets("methods.peaking.first=[-1, -2]")) == 1
+    assert [(record.status, record.seed) for record in all_records(grouped)] == [("failed", 0)] * 2
+
+
+def test_selecting_on_the_whole_validation_set_never_reuses_runs_that_selected_on_half(grouped):
+    write_grouped_table(grouped, train=(6, 6))
+    assert grouped.run(*PEAKING) == grouped.run(*PEAKING, *WHOLE) == 0
+    sizes = [len(grouped.store.read_predictions(record)["group_select"].labels) for record in all_records(grouped)]
+    assert sorted(sizes) == [12, 24]
+
+
+def test_a_suites_own_number_of_stopping_points_holds_for_the_tuned_rows_too():
+    def stops(*overrides):
+        rows = make_plan(Request(methods=["jtt", "jtt_tuned", "lisa"], overrides=overrides)).rows
+        return [row.candidates[0].config["training"]["stops"] for row in rows]
+
+    assert (stops(), stops("training.stops=3")) == ([0, 12, 12], [3, 3, 3])
+
+
+@pytest.mark.slurm
+def test_a_search_on_slurm_is_one_command_and_its_features_are_encoded_first(on_slurm, capsys):
+    write_grouped_table(on_slurm)
+    frozen = sets("rows.probe.method=naive_class", "rows.probe.model.frozen=true", "slurm.job_steps=100000")
+    assert on_slurm.run(*SEARCH, *frozen, "--methods", "probe") == 0
+    assert "preparation and encoding" in capsys.readouterr().err
+    queued = on_slurm.queued_runs()
+    assert on_slurm.run(*SEARCH, *frozen, "--methods", "probe") == 0
+    assert set(on_slurm.queued_runs()) <= set(queued) and "Submitted" not in capsys.readouterr().err
+    on_slurm.drain()
+    assert (row_of(on_slurm, "probe")["status"], row_of(on_slurm, "peaking")["stopped_at"]) == ("done", "8 18 18")
+    assert len([record for record in all_records(on_slurm) if record.method == "peaking"]) == 5
+    (log,) = on_slurm.store.folder.glob("jobs/*/prepare-*/*log.out")
+    assert "Encoding images" in log.read_text()
