@@ -78,6 +78,10 @@ def add_cache(parser: ArgumentParser) -> None:
     )
 
 
+def add_force(parser: _ActionsContainer) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that this command did not write")
+
+
 def add_sweep(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--sweep", metavar="ID", help="a sweep's id, or its first characters (default: the latest sweep)"

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from shortcut_bench.cli.chosen_model import add_model_options, checked_out, chosen_model
+from shortcut_bench.cli.chosen_model import add_model_options, chosen_model
 from shortcut_bench.core.console import counting, say, warn
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.overwriting import opens_with
 
 if TYPE_CHECKING:
     from shortcut_bench.models.model import Model
@@ -34,10 +35,7 @@ def main(arguments: Namespace) -> int:
     from shortcut_bench.reporting.escaping import spreadsheet
 
     files = list(dict.fromkeys(file for given in arguments.images for file in _files_in(given)))
-    out = checked_out(arguments, "scores.csv")
-    out.refuse_among(files)
-    with out.not_read():
-        model = chosen_model(arguments)
+    model = chosen_model(arguments, opens_with("file,prediction,p_", "file,row,prediction,p_"), files)
     has_images = len(model.image_shape) > 1
     count = 0
     with replacing(absolute(arguments.out)) as temporary, temporary.open("w", encoding="utf-8", newline="") as text:

@@ -1,66 +1,56 @@
-"""Keeping a command from writing over a file that it reads, whoever's code reads it and by whichever name."""
+"""No command replaces a file that it reads, nor, without --force, one that it did not write.
 
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+A command knows its own output by its contents. So nothing is kept beside it, it may be moved or copied, and what an
+earlier release wrote is known too.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.folders import Where
+
+_OPENING_BYTES = 4096
 
 
-@dataclass(eq=False)
-class Targets:
-    """The files that a command will write."""
+def check_outputs(
+    outputs: Iterable[Path],
+    is_ours: Callable[[Path], bool],
+    *,
+    inputs: Iterable[Where] = (),
+    force: bool = False,
+    cure: str = "Give --out another name",
+) -> None:
+    """Raise InputError unless the command may write all of `outputs`. Call it once, before the work starts.
 
-    present: dict[tuple[int, int], Path]
-    cure: str
-    refusal: InputError | None = None
-
-    @classmethod
-    def at(cls, paths: Iterable[Path], cure: str) -> "Targets":
-        return cls({identity: path for path in paths if (identity := _identity(path))}, cure)
-
-    def refuse_among(self, inputs: Iterable[Any]) -> None:
-        for path in inputs if self.present else ():
-            if (identity := _identity(path)) in self.present:
-                self.refusal = InputError(
-                    f"{self.present[identity]} is an input, and would be overwritten.\n{self.cure}"
-                )
-                raise self.refusal
-
-    @contextmanager
-    def not_read(self) -> Iterator[None]:
-        """Within it, opening one of them is refused."""
-        if self.present:
-            _watch_openings()
-        _watched.append(self)
-        try:
-            yield
-        finally:
-            _watched.remove(self)
-            if self.refusal:  # A reader may have caught it, or put it in other words.
-                raise self.refusal from None
+    is_ours: whether this command, in any release, wrote the file that lies there now. It is asked only about plain
+        files that are not empty. For text, `opens_with` will do; a manifest of checksums may answer too.
+    inputs: the files that the user named for reading. Even `force` does not replace one, under any name or link.
+    force: the command's --force, which `cli.arguments.add_force` adds. In Python, it is the keyword `force`.
+    cure: how to write elsewhere, with no full stop.
+    """
+    present = [path for path in outputs if path.exists()]
+    for path in present:
+        if not path.is_file():
+            raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a plain file'}.\n{cure}.")
+    for source in inputs:
+        for path in present:
+            with suppress(OSError, ValueError):  # The input may be a pattern, or be gone.
+                if path.samefile(source):
+                    raise InputError(f"{path} is an input, and would be overwritten.\n{cure}.")
+    for path in present:
+        if not force and path.stat().st_size and not is_ours(path):
+            raise InputError(
+                f"{path} would be overwritten, and this command did not write it.\n{cure}, or add --force."
+            )
 
 
-_watched: list[Targets] = []
+def opens_with(*openings: str) -> Callable[[Path], bool]:
+    """An `is_ours` for text that starts with one of these, such as a CSV file's header or a first comment."""
 
+    def is_ours(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(_OPENING_BYTES).startswith(tuple(opening.encode() for opening in openings))
 
-@cache
-def _watch_openings() -> None:
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if _watched and event == "open":
-            for outputs in _watched:
-                outputs.refuse_among(arguments[:1])
-
-    sys.addaudithook(hook)
-
-
-def _identity(path: Any) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError, TypeError):
-        status = os.stat(path)  # noqa: PTH116 (it may be a descriptor)
-        return status.st_dev, status.st_ino
-    return None
+    return is_ours

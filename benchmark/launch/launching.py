@@ -89,13 +89,11 @@ def plan_launch(options: RunOptions, *, check_device: bool = True) -> Launch:
 
 
 def launch_at(site: Site, request: "Request", split: str = "test", rerun: Sequence[str] = ()) -> Launch:
-    from shortcut_bench.reporting.outputs import report_files
-    from shortcut_bench.suites.loading import load_suite
+    from shortcut_bench.reporting.outputs import check_report_files
     from shortcut_bench.suites.planning import make_plan
 
     origin = digest([socket.gethostname(), str(site.folders.results)])
-    name = load_suite(request.suite, request.preset, request.overrides)[0].name
-    with report_files(site.folders.results / name).not_read():
-        plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
+    plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
     store = Store(site.folders.results / plan.suite)
+    check_report_files(store.folder, [*plan.users_files(), *plan.suite_files])
     return Launch(**vars(site), plan=plan, store=store, split=split, rerun=ids_to_rerun(plan, rerun))

@@ -16,7 +16,7 @@ from shortcut_bench.reporting.formats.latex import to_latex
 from shortcut_bench.reporting.formats.macros import to_macros
 from shortcut_bench.reporting.formats.markdown import to_markdown
 from shortcut_bench.reporting.formats.page import to_html
-from shortcut_bench.reporting.outputs import Outputs, figures_wanted, report_files
+from shortcut_bench.reporting.outputs import Outputs, check_report_files, figures_wanted
 from shortcut_bench.reporting.references import bibliography
 from shortcut_bench.reporting.results.findings import Findings, gather
 from shortcut_bench.reporting.results.sweeps import Sweep, with_copied_plans
@@ -92,7 +92,7 @@ def write_report(
 
 
 def write_findings(findings: list[Findings], folder: Path, style: Style) -> Report:
-    report_files(folder).refuse_among(findings[0].plan.users_files())
+    check_report_files(folder, findings[0].plan.users_files())
     # Everything that can refuse an option runs before any file changes.
     texts = report_texts(findings, folder, style)
     outputs = Outputs(folder)

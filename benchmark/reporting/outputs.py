@@ -19,7 +19,7 @@ import numpy as np
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.core.overwriting import Targets
+from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.reporting.figures.charts import Chart, Sheet
 
 _MANIFEST = ".report.json"
@@ -27,13 +27,14 @@ _MOST_DRAWING = 4
 """Processes. A report may be made on a login node."""
 
 
-def report_files(folder: Path) -> Targets:
-    """All that a report may write there."""
+def check_report_files(folder: Path, inputs: list[str]) -> None:
+    """Of all that a report may write there."""
     patterns = ["table.tex", "table.md", "table.csv", "suites.tex", "suites.md", "macros.tex", "report.html"]
     patterns += ["grid.tex", "grid.md", "grid.csv"]
     patterns += ["curves.csv", "chosen.toml", "chosen_[0-9]*.toml", "tables/*.tex", "tables/comparisons.csv"]
     paths = (path for pattern in patterns for path in folder.glob(pattern))
-    return Targets.at(paths, "Rename it, or give --results or --out a folder of its own.")
+    cure = "Rename it, or give --results or --out a folder of its own"
+    check_outputs(paths, lambda path: True, inputs=inputs, cure=cure)
 
 
 def figures_wanted() -> bool:

@@ -6,10 +6,11 @@
 
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,11 +25,19 @@ from shortcut_bench.core.folders import without_folders
 from shortcut_bench.store.plan import Plan
 from shortcut_bench.store.store import PICTURES, PREDICTIONS, Store
 
+_MEMBER = re.compile(r"[^/]+/((sweeps|data)/[^/]+\.json|runs/[^/]+/[^/]+\.(json|npz)|sources/.+)")
 _MOST_BYTES = 20 * 2**30
 
 
 def is_pack(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and not path.is_dir()
+
+
+def holds_a_pack(path: Path) -> bool:
+    """A results folder that somebody zipped is none: it has models and tables too."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as pack:
+        return all(map(_MEMBER.fullmatch, pack.namelist()))
+    return False
 
 
 def write_pack(stores: Sequence[Store], path: Path) -> None:

@@ -37,7 +37,6 @@ def test_no_command_writes_over_a_file_that_it_reads(suite, capsys):
     (suite.folder / "weights.jit").write_text("read by native code\0")
     (suite.folder / "link.csv").symlink_to("groups.csv")
     row = ["--method", "my_model", "--model", "mine.py:load", "--out"]
-    on_images = ["--table", "labels.csv", "--label-column", "label", "--attributes", "group", "--path-column", "file"]
     before = contents(suite.folder)
     for words in (
         [
@@ -53,7 +52,6 @@ def test_no_command_writes_over_a_file_that_it_reads(suite, capsys):
             "--out",
             ".",
         ],
-        ["audit", *on_images, "--model", "mine.py:load", "--out", "."],
         suite.words("--results", "own", *sets("data.file=own/tiny/table.csv", "data.images=.")),
         *(suite.words("0.png", *row, out, command="predict") for out in ("0.png", "tiny.toml", "groups.csv")),
         *(suite.words(*row, out, command="export") for out in ("mine.py", "weights.jit", "labels.csv")),

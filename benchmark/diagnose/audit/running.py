@@ -8,7 +8,7 @@ import pandas as pd
 from shortcut_bench.core.console import stepping
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.folders import Where, absolute
-from shortcut_bench.core.overwriting import Targets
+from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed, some
 from shortcut_bench.datasets.reading.tables import matching_files
 from shortcut_bench.diagnose.audit.attributes import FEWEST_PATIENTS, MOST_VALUES, OTHER, Attribute, make_attribute
@@ -62,9 +62,9 @@ def audit(
             f"the column {twice[0]!r} is named twice.\n"
             "Give each column one part: the label, a score, the patient, the path or an attribute."
         )
-    written = Targets.at([] if out is None else [absolute(out) / name for name in FILES], "Give --out another folder.")
+    written = [] if out is None else [absolute(out) / name for name in FILES]
     files = [] if isinstance(table, pd.DataFrame) else matching_files(table)
-    written.refuse_among(files)
+    check_outputs(written, lambda path: True, inputs=files, cure="Give --out another folder")
     columns += place.columns(in_files=bool(files)) if place else []
     rows = Table.of(table if isinstance(table, pd.DataFrame) else files, list(dict.fromkeys(columns)))
     labels, class_names = rows.labels(label_column, names_in(classes), scores)
@@ -78,10 +78,9 @@ def audit(
     else:
         from shortcut_bench.diagnose.audit.scoring import load_model, score_images
 
-        with written.not_read():
-            found_images, reading = place.find(rows), reading_of(size, channels, crop, white_level)
-            loaded = load_model(model, found_images, class_names, reading, device, outputs)
-            probabilities, notes = score_images(loaded, found_images), [*notes, loaded.note]
+        found_images, reading = place.find(rows), reading_of(size, channels, crop, white_level)
+        loaded = load_model(model, found_images, class_names, reading, device, outputs)
+        probabilities, notes = score_images(loaded, found_images), [*notes, loaded.note]
     if len(class_names) == 2:
         threshold = 0.5 if threshold is None else threshold
         predicted = (probabilities[:, 1] >= threshold).astype(int)

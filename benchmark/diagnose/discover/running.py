@@ -14,7 +14,7 @@ from torch import nn
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import Where, absolute
-from shortcut_bench.core.overwriting import Targets
+from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed, some
 from shortcut_bench.datasets.reading.tables import matching_files
 from shortcut_bench.diagnose.audit.images import ImagesAt
@@ -69,10 +69,10 @@ def discover(
     scores, folder, out = names_in(score_column), absolute(images) if images else None, absolute(out) if out else None
     if bool(scores) == (model is not None):
         raise InputError("the scores come from --model FILE.py:FUNCTION, or from --score-column.\nGive one of them.")
-    written = Targets.at([out / name for name in FILES] if out else [], "Give --out another folder.")
+    written = [out / name for name in FILES] if out else []
     columns = Columns(label_column or "", scores, patient_column, split_column)
     whereabouts = path_column, path_pattern, image_column
-    with written.not_read(), ExitStack() as stack:
+    with ExitStack() as stack:
         if table is None:
             if folder and any([*columns.named, *whereabouts]):
                 raise InputError("a column is named, and there is no table.\nGive --table, or leave the columns out.")
@@ -82,7 +82,7 @@ def discover(
         else:
             place = ImagesAt(*whereabouts, folder)
             files = [] if isinstance(table, pd.DataFrame) else matching_files(table)
-            written.refuse_among(files)
+            check_outputs(written, lambda path: True, inputs=files, cure="Give --out another folder")
             wanted = dict.fromkeys([*columns.named, *place.columns(in_files=bool(files))])
             photos = from_table(Table.of(files or table, list(wanted)), place, columns, names_in(classes))
         searched_rows, split = rows_to_search(photos, unseen)
