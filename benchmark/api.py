@@ -16,6 +16,7 @@ from shortcut_bench.core.data import TEST_PREFIX, Examples, PreparedData
 from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.overrides import flattened
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.running import run_sweep
@@ -209,14 +210,9 @@ def _prepared(
 
 
 def _overrides(settings: Mapping[str, Any] | None) -> list[str]:
-    overrides = []
-    for key, value in (settings or {}).items():
-        if isinstance(value, Mapping):
-            overrides += _overrides({f"{key}.{name}": item for name, item in value.items()})
-        else:
-            # JSON's numbers, strings and lists are also TOML's.
-            overrides.append(f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}")
-    return overrides
+    # JSON's numbers, strings and lists are also TOML's.
+    flat = flattened(settings or {})
+    return [f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}" for key, value in flat.items()]
 
 
 def _plain(value: Any) -> Any:

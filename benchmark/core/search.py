@@ -15,6 +15,9 @@ class Uniform:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"uniform {self.low:g} to {self.high:g}"
+
     def at(self, quantile: float) -> float:
         return float(f"{self.low + quantile * (self.high - self.low):.3g}")
 
@@ -24,6 +27,9 @@ class LogUniform:
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"log-uniform {self.low:g} to {self.high:g}"
+
     def at(self, quantile: float) -> float:
         return float(f"{self.low * math.exp(quantile * math.log(self.high / self.low)):.3g}")
 
@@ -31,6 +37,9 @@ class LogUniform:
 class Choice:
     def __init__(self, *options: Any) -> None:
         self.options = options
+
+    def __str__(self) -> str:
+        return f"one of {', '.join(map(str, self.options))}"
 
     def at(self, quantile: float) -> Any:
         return self.options[int(quantile * len(self.options))]

@@ -1,9 +1,11 @@
-"""The software that made a record."""
+"""The software and the processor that made a record."""
 
 import platform
+import re
 import subprocess
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
 from shortcut_bench.core.package import folder_of
 
@@ -13,6 +15,16 @@ _PACKAGES = ("shortcut-bench", "torch", "torchvision", "numpy", "scikit-learn", 
 @cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
+
+
+@cache
+def processor() -> str:
+    """On Linux, `platform` gives only the architecture. A virtual machine may name no more than the maker."""
+    listing = Path("/proc/cpuinfo")
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", listing.read_text(), re.MULTILINE)) if listing.exists() else {}
+    if "cpu family" not in facts:
+        return platform.processor() or platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 @cache

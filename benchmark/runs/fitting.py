@@ -26,6 +26,7 @@ from shortcut_bench.nets.pixels import as_tensor
 from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.environment import processor
 from shortcut_bench.runs.evaluation import predict_split, predictor_pictures
 from shortcut_bench.runs.group_match import match_groups
 from shortcut_bench.runs.leakage import probe_codes
@@ -79,7 +80,9 @@ def fit_and_evaluate(
 
     task = task_for(method, tasks, trainer)
     trainer.on_curves = on_curves
+    began = time.monotonic()
     predictor = fit_method(method, tasks, trainer, task)
+    fit_seconds = round(time.monotonic() - began - trainer.seconds_in_stages, 3)
     trainer.on_curves = None  # A replay adds nothing to the curves.
     validator = Validator(
         tasks, trainer, task.read_validation and not task.why_no_validation and _halves(method, tasks, trainer)
@@ -130,6 +133,8 @@ def fit_and_evaluate(
         "leakage": probe_codes(predictor, data, device),
         "group_match": match_groups(trainer.inferred[1], data.splits[TRAIN]) if trainer.inferred else None,
         "device": describe_device(device),
+        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
+        "fit_seconds": fit_seconds,
         "stages": trainer.logs,
         "notes": list(dict.fromkeys(trainer.notes)),
         "terminal_notes": [note for note in dict.fromkeys(trainer.notes) if note in trainer.terminal_notes],

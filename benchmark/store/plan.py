@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from shortcut_bench.core.folders import paths_in
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.notes import Note, as_notes
-from shortcut_bench.core.releases import FIRST_BALANCED_METHODS, FIRST_PATH_KEYS
 from shortcut_bench.store.record import FORMAT_VERSION
 
 TRAINED_ROW = "my_model"
@@ -51,8 +50,10 @@ class Row(Struct, frozen=True, kw_only=True):
     candidates: list[Candidate]
     family: str = ""
     """Neighbouring rows of one family (Chroma-VAE's) are set off by a rule."""
-    always_balanced: bool | None = None
-    """Read it as `balances_classes`. The first release's plans do not say."""
+    always_balanced: bool = False
+    """Whether the method weighs the classes equally whatever its training settings are."""
+    ranges: dict[str, str] = {}
+    """For each setting that a random search drew, its range in words."""
     chosen_by: str = ""
     """The rule that chose its settings in an earlier sweep, if it repeats one."""
     bibtex: str = ""
@@ -66,11 +67,6 @@ class Row(Struct, frozen=True, kw_only=True):
     def builds_on_trained_model(self) -> bool:
         return bool(self.candidates[0].config.get("model", {}).get("trained"))
 
-    @property
-    def balances_classes(self) -> bool:
-        """Whether the method weighs the classes equally whatever its training settings are."""
-        return self.method in FIRST_BALANCED_METHODS if self.always_balanced is None else self.always_balanced
-
 
 class Variant(Struct, frozen=True, kw_only=True):
     """One data set, and so one table. A plan has several when a shortcut's setting is a grid."""
@@ -82,14 +78,12 @@ class Variant(Struct, frozen=True, kw_only=True):
     """The two tables of the suite, resolved."""
     data_key: str
     """A digest of these settings and of the files' sizes and times. The store maps it to a `DataInfo`."""
-    path_keys: tuple[str, ...] | None = None
-    """Read it as `paths`. Older plans do not say."""
+    path_keys: tuple[str, ...] = ()
+    """Those of the data's settings that are paths."""
 
     @property
     def paths(self) -> dict[str, Any]:
-        """Those of the data's settings that are paths."""
-        keys = FIRST_PATH_KEYS.get(self.data.get("source", ""), ()) if self.path_keys is None else self.path_keys
-        return {key: self.data[key] for key in keys if self.data.get(key)}
+        return {key: self.data[key] for key in self.path_keys if self.data.get(key)}
 
 
 class Quoted(Struct, frozen=True, kw_only=True):
@@ -133,7 +127,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     quoted: list[Quoted] = []
     overrides: list[str] = []
-    """The `--set` values that affect results."""
+    settings: dict[str, Any] = {}
+    """The `--set` values that affect results, by their dotted keys."""
     plugins: list[str] = []
     """The files that a worker must load."""
     command: str = ""

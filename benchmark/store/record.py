@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of records, plans and finished models. Every later release must read every earlier version."""
 
 
@@ -96,8 +96,12 @@ class Record(Struct, frozen=True, kw_only=True):
     versions: dict[str, str] = {}
     git_commit: str = ""
     device: str = ""
+    hardware: str = ""
+    """The name of the processor or the GPU."""
     wall_seconds: float = 0.0
     """Of the attempt that finished the run. Stages that it found in the cache are not in it."""
+    fit_seconds: float = 0.0
+    """What `fit` took outside its stages, as for a regression or a training loop of its own."""
     stages: list[StageLog] = []
     notes: list[str] = []
     """Sentences for the table's notes, such as that a group was empty."""

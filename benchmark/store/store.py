@@ -16,7 +16,7 @@ import hashlib
 import io
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ from shortcut_bench.core.picture import Picture
 from shortcut_bench.store.pictures import decode_pictures, encode_pictures
 from shortcut_bench.store.plan import Plan
 from shortcut_bench.store.record import FORMAT_VERSION, Predictions, Record, step_ending
+from shortcut_bench.store.upgrade import Table, upgraded_plan, upgraded_record
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ class Store:
         return sorted(path.stem for path in (self.folder / "sweeps").glob("[!.]*.json"))
 
     def read_plan(self, sweep_id: str) -> Plan | None:
-        return _read_json(self.plan_path(sweep_id), Plan)
+        return _read_json(self.plan_path(sweep_id), Plan, upgraded_plan)
 
     def write_data_info(self, data_key: str, info: DataInfo, pictures: list[Picture]) -> None:
         if pictures:
@@ -107,7 +108,7 @@ class Store:
 
     def read_record(self, fingerprint: str, run_id: str) -> Record | None:
         path = self.run_path(fingerprint, run_id)
-        record = _read_json(path, Record)
+        record = _read_json(path, Record, upgraded_record)
         if record is not None and (record.fingerprint, record.run_id) != (fingerprint, run_id):
             raise DamagedFile(f"{path} is damaged (it holds the record of another run)")
         return record
@@ -146,7 +147,7 @@ def _encode_predictions(predictions: Mapping[str, Predictions]) -> bytes:
     return buffer.getvalue()
 
 
-def _read_json(path: Path, kind: type[T]) -> T | None:
+def _read_json(path: Path, kind: type[T], upgraded: Callable[[Table], Table] = dict) -> T | None:
     try:
         content = path.read_bytes()
         version = msgspec.json.decode(content, type=_Versioned).format_version
@@ -154,8 +155,10 @@ def _read_json(path: Path, kind: type[T]) -> T | None:
             raise NewerFormat(
                 f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade Shortcut Bench"
             )
+        if version < FORMAT_VERSION:
+            return msgspec.convert(upgraded(msgspec.json.decode(content)) | {"format_version": FORMAT_VERSION}, kind)
         return msgspec.json.decode(content, type=kind)
     except FileNotFoundError:
         return None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, LookupError, TypeError) as error:
         raise DamagedFile(f"{path} is damaged ({error})") from None

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.overrides import parse_override
 from shortcut_bench.core.settings import Count, parse_field
 from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.methods.shared.method import METHODS
@@ -15,7 +16,6 @@ from shortcut_bench.nets.settings import encoder_folder, is_weights_file
 from shortcut_bench.store.plan import Quoted
 from shortcut_bench.suites import trained
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
-from shortcut_bench.suites.overrides import parse_override
 from shortcut_bench.suites.replacing import Table, without_replaced
 
 PRESETS = ("quick", "paper")

@@ -14,6 +14,7 @@ from shortcut_bench.core.errors import InputError, check_count, unknown_name
 from shortcut_bench.core.folders import without_folder
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.notes import Note, Sentence, as_sentences, codes_of
+from shortcut_bench.core.overrides import flat_settings, parse_override
 from shortcut_bench.core.parts import part_names
 from shortcut_bench.core.wordings import SUITE_NOTES
 from shortcut_bench.datasets import preparation
@@ -25,7 +26,6 @@ from shortcut_bench.store.plan import Plan, Row, Variant
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, users_suite_files
 from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
-from shortcut_bench.suites.overrides import parse_override
 from shortcut_bench.suites.plugins import load_plugins, methods_from
 from shortcut_bench.suites.rows import all_recipes, choose_rows
 from shortcut_bench.suites.shared_settings import shared_settings
@@ -118,6 +118,7 @@ def make_plan(request: Request) -> Plan:
         search=suite.search,
         shared={"model": suite.model, "training": suite.training, "vae": suite.vae},
         overrides=list(map(_without_folders, overrides)),
+        settings=flat_settings(map(_without_folders, overrides)),
         plugins=plugins,
         suite_files=users_suite_files(request.suite, request.preset),
         command=_command(request, set(map(len, seeds.values())), overrides),

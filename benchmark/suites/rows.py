@@ -90,6 +90,7 @@ class RowRecipe:
             candidates=list(candidates.values()),
             family=self.method.family if self.name == self.method.name else "",
             always_balanced=self.method.always_balanced is True,
+            ranges={name: str(each) for name, each in self._space(pinned).items() if trials and name not in self.grid},
             chosen_by=self.keys.chosen_by,
             bibtex="\n".join(str(getattr(part, "bibtex", "")) for part in parts).strip(),
         )

@@ -72,6 +72,7 @@ class Trainer:
     terminal_notes: list[str] = field(default_factory=list, init=False)
     origins: WeakKeyDictionary[nn.Module, Origin] = field(default_factory=WeakKeyDictionary, init=False)
     """How each part of a finished stage can be built again."""
+    seconds_in_stages: float = field(default=0.0, init=False)
     _users_classes: dict[type, int] = field(default_factory=dict, init=False)
 
     def stage(
@@ -105,7 +106,9 @@ class Trainer:
             objective, settings, self.nets.settings, config, split, self.seed, steps, is_snapshot, self.plugin_version
         )
         classes = self._users_code_in(recipe)
+        started = time.monotonic()
         module = self._obtain(recipe, digest([recipe.key(), classes]) if classes else recipe.key())
+        self.seconds_in_stages += time.monotonic() - started
         module.stage_key, module._users_code = module.stage_key or recipe.finished_key(), classes
         self.origins.update(recipe.origins(module))
         module.zero_grad()

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shortcut_bench import Choice, InputError, Method, register
+from shortcut_bench.core.overrides import parse_override
 from shortcut_bench.core.parts import part_names
 from shortcut_bench.core.settings import added_later, identity
 from shortcut_bench.core.table_6 import TABLE_6
@@ -13,7 +14,6 @@ from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.suites.loading import PRESETS, load_suite
 from shortcut_bench.suites.names import built_in_suites
-from shortcut_bench.suites.overrides import parse_override
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.suites.rows import all_recipes
 

@@ -113,7 +113,7 @@ class RowResult:
     @property
     def class_balanced(self) -> bool:
         training = (self.chosen or self.trials[0]).candidate.config.get("training", {})
-        return self.row.balances_classes or bool(training.get("class_balanced"))
+        return self.row.always_balanced or bool(training.get("class_balanced"))
 
     @property
     def status(self) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shortcut_bench.core.errors import InputError
@@ -17,6 +18,18 @@ def parse_override(text: str) -> dict[str, Any]:
     for part in reversed(parts):
         table = {part: table}
     return dict(table)
+
+
+def flat_settings(overrides: Iterable[str]) -> dict[str, Any]:
+    """`a.b=1` and `a={b=1}` both become `{"a.b": 1}`."""
+    return {key: value for text in overrides for key, value in flattened(parse_override(text)).items()}
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
 
 
 def _parse_value(value: str, text: str) -> Any:
