@@ -12,8 +12,8 @@ from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.leaderboard.leaderboard import column_title, gather_board, leaderboard_texts
-from shortcut_bench.leaderboard.publishing import follows_the_protocol, publish, reworded
-from shortcut_bench.leaderboard.stored import published_suites, read_published, write_published
+from shortcut_bench.leaderboard.publishing import follows_the_protocol, publish
+from shortcut_bench.leaderboard.stored import published_suites, read_published
 from shortcut_bench.leaderboard.tracks import board_suites, command_for
 from shortcut_bench.reporting.build import report_texts, write_report
 from shortcut_bench.reporting.escaping import markdown
@@ -108,9 +108,6 @@ def main(arguments: list[str]) -> None:
             copy_table(Path(source), Path(target), "--quoted" in flags)
         case ["board", *words]:
             refusals = store_rows(Path(words[0]), words[1:]) if words else []
-            for name in published_suites():
-                if (today := reworded(stored := read_published(name))).suite != stored.suite:
-                    write_published(today)
             for path, text in generated_files().items():
                 write_if_changed(path, text)
             if refusals:

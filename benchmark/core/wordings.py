@@ -1,6 +1,8 @@
 """The words of each note and warning that has a code. One that every output prints as it is needs no code."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from string import Formatter
 
 
 @dataclass(frozen=True)
@@ -13,23 +15,14 @@ class Wording:
 
     Without it, a caption has a warning in full, and no note. An empty one keeps a warning out of the caption.
     """
-    brief_for_one: str = ""
-    """In place of `brief` when its count is 1."""
-    first: str = ""
-    """To reword a released note, move its old words here. Ids and stored results go on using them."""
-    in_sweep_id: bool = False
-    """For a suite's note that was released as plain text. Any other changes no id."""
 
-    @property
-    def stored(self) -> str:
-        return self.first or self.full
+    def fits(self, values: Collection[str]) -> bool:
+        return all(name in values for _, name, _, _ in Formatter().parse(f"{self.full}{self.brief}") if name)
 
 
 SUITE_NOTES = {
     "@vae_defaults": Wording(
-        "We looked at shifted data while choosing the VAE methods' defaults, so their scores may be optimistic.",
-        first="The VAE methods' defaults were developed with sight of the shifted distributions.",
-        in_sweep_id=True,
+        "We looked at shifted data while choosing the VAE methods' defaults, so their scores may be optimistic."
     ),
     "@vae_search": Wording(
         "The VAE settings were chosen with sight of shifted data, on validation images mixed as in the three test "
@@ -42,18 +35,16 @@ SUITE_NOTES = {
         brief="The groups are model-labelled.",
     ),
     "@vae_defaults_from_celeba": Wording(
-        "The VAE methods use CelebA's defaults. We looked at CelebA's shifted data while choosing them.",
-        first="The VAE methods' defaults are CelebA's, which were developed with sight of its shifted distributions.",
-        in_sweep_id=True,
+        "The VAE methods use CelebA's defaults. We looked at CelebA's shifted data while choosing them."
     ),
 }
 """A built-in suite lists these codes among its `notes`."""
 
 WORDINGS = SUITE_NOTES | {
+    "text": Wording("{text}"),
     "leak": Wording(
         "{count} images are identical to one in another split, which flatters the scores.",
-        brief="{count} images leak between splits.",
-        brief_for_one="1 image leaks between splits.",
+        brief="Images that leak between splits: {count}.",
     ),
     "duplicates": Wording(
         "Images that are identical to an earlier one in their split: {count}.",
@@ -88,8 +79,6 @@ WORDINGS = SUITE_NOTES | {
         "There is one test distribution, and a group is a class. "
         "Name a group column or add a [shortcut] to measure more.",
         brief="A group is a class.",
-        first="The data has neither groups nor a shortcut. There is one test distribution, and a group is a class. "
-        "Name a group column or add a [shortcut] to measure more.",
     ),
     "some_groups": Wording(
         "Figures by group, and every distribution but test, use only the rows that have a group: {test} in testing, "

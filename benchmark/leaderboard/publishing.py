@@ -26,8 +26,6 @@ from shortcut_bench.reporting.results.sweeps import settings_of
 from shortcut_bench.reporting.statistics.comparisons import p_values
 from shortcut_bench.selection import metrics
 from shortcut_bench.store.record import Predictions, Record
-from shortcut_bench.suites.loading import load_suite
-from shortcut_bench.suites.planning import presentation
 
 
 def publish(found: Findings) -> list[str]:
@@ -61,13 +59,6 @@ def publish(found: Findings) -> list[str]:
         tests[key] = rounded.astype("<f4").tobytes()
     write_published(Published(replace(earlier.suite, rows=list(rows), p_values=tests), list(rows.values())))
     return [result.row.name for result in ready]
-
-
-def reworded(published: Published) -> Published:
-    """With the title, notes and quoted figures that its suite file has now."""
-    plan = published.suite.plan
-    suite, _ = load_suite(plan.suite, plan.preset)
-    return Published(replace(published.suite, plan=replace(plan, **presentation(suite))), published.rows)
 
 
 def follows_the_protocol(found: Findings, result: RowResult) -> bool:

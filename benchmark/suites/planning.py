@@ -102,7 +102,7 @@ def make_plan(request: Request) -> Plan:
     )
     contents = [[row.name, row.label, row.rule, [each.run_ids for each in row.candidates]] for row in rows]
     contents += [[row.name, row.chosen_by] for row in rows if row.chosen_by]
-    in_id = as_sentences(note for note in _own_notes(suite) if isinstance(note, str) or note.wording.in_sweep_id)
+    in_id = [note for note in _own_notes(suite) if isinstance(note, str)]
     shown = msgspec.to_builtins([suite.title, suite.metric, suite.also_show, in_id, suite.quoted])
     shown += [] if suite.layout == "distributions" else [suite.layout]
     overrides = [text for text in request.overrides if next(iter(parse_override(text))) not in LAUNCH_TABLES]

@@ -1,4 +1,4 @@
-"""A note with a code has full words and brief ones, in new results and in those that hold only sentences."""
+"""A note with a code has full words and brief ones."""
 
 import re
 
@@ -7,31 +7,9 @@ import pytest
 from made_up_records import Model, write_sweep
 from report_tools import report
 
-from shortcut_bench.core.notes import Note, as_notes
+from shortcut_bench.core.notes import Note, codes_of
 from shortcut_bench.core.wordings import SUITE_NOTES, Wording
 from shortcut_bench.suites.names import DEFAULTS
-
-# Stored results, caches and data keys hold these sentences. If one fails, mend the wording and not the sentence.
-RELEASED = {
-    "1,204 images are identical to one in another split, which flatters the scores.": (
-        "1,204 images leak between splits."
-    ),
-    "1 images are identical to one in another split, which flatters the scores.": "1 image leaks between splits.",
-    "Images that are identical to an earlier one in their split: 7.": "7 images are duplicates.",
-    "Images of 16 bits or more that use under a quarter of their range, and so are dark: 12. Set data.white_level: "
-    "4095 for 12 bits. Or not.": "12 images are nearly black.",
-    "CheXpert is read in part: 6 of its 60 images of pneumonia or of no finding (10%) are missing. A batch is "
-    "incomplete.": "CheXpert is read in part.",
-    "Files without an image's extension were left out: 2 (.csv, .txt).": "",
-    "Rows that repeat an earlier one, and count once: 3.": "",
-    "Tiny groups in training: {cat} / patch (3).": "",
-    "Tiny groups in a half of validation, so choices by worst group are noisy: a / b (1).": (
-        "Some validation groups are tiny."
-    ),
-    "Tiny groups in testing, so their accuracy is very uncertain: a\nb / c (4).": "Some test groups are tiny.",
-    "The data has neither groups nor a shortcut. There is one test distribution, and a group is a class. Name a group "
-    "column or add a [shortcut] to measure more.": "A group is a class.",
-}
 
 
 def caption(store):
@@ -39,34 +17,31 @@ def caption(store):
     return re.search(r"\\caption\{(.*)\}\n", (store.folder / "table.tex").read_text())[1]
 
 
-@pytest.mark.parametrize(("sentence", "brief"), RELEASED.items())
-def test_a_sentence_that_was_stored_without_its_code_gets_its_brief_words(sentence, brief):
-    (note,) = as_notes([sentence], {})
-    assert (str(note), note.brief) == (sentence, brief)
-
-
 def test_a_stored_code_decides_the_words_whatever_the_sentence_is(store):
     codes = {"Any words.": Note("leak", {"count": 1204})}
     write_sweep(store, [Model("ours")], 1, 40, info={"warnings": ["Mine.", "Any words."], "codes": codes})
-    assert caption(store).endswith("one seed. 1,204 images leak between splits. Quick preset. Mine.")
+    assert caption(store).endswith("one seed. Images that leak between splits: 1,204. Quick preset. Mine.")
 
 
-def test_a_warning_with_a_later_releases_code_is_printed_as_it_was_stored(store):
-    info = {"warnings": ["Half {of} it is upside down."], "codes": {"Half {of} it is upside down.": Note("rotated")}}
+@pytest.mark.parametrize("note", [Note("rotated"), Note("leak", {"other": 1})])
+def test_a_warning_with_another_releases_code_or_values_is_printed_as_it_was_stored(store, note):
+    info = {"warnings": ["Half {of} it is upside down."], "codes": {"Half {of} it is upside down.": note}}
     write_sweep(store, [Model("ours")], 1, 40, info=info)
     assert caption(store).endswith(r"Half \{of\} it is upside down.")
 
 
 @pytest.mark.parametrize("rule", ["worst_group", "worst_class"])
 def test_tiny_validation_groups_are_in_the_caption_only_if_a_row_chooses_by_them(store, rule):
-    warning = str(Note("tiny_validation_groups", {"groups": "a / b (1)"}))
-    write_sweep(store, [Model("ours", [(1, 1, 1, 1)] * 2, rule=rule)], 1, 40, info={"warnings": [warning]})
+    codes = codes_of([Note("tiny_validation_groups", {"groups": "a / b (1)"})])
+    write_sweep(
+        store, [Model("ours", [(1, 1, 1, 1)] * 2, rule=rule)], 1, 40, info={"warnings": [*codes], "codes": codes}
+    )
     assert ("validation groups are tiny" in caption(store)) == (rule == "worst_group")
 
 
 def test_an_old_plans_note_is_printed_in_todays_words(store):
     old = "The VAE methods' defaults were developed with sight of the shifted distributions."
-    write_sweep(store, [Model("ours")], 1, 40, notes=[old])
+    write_sweep(store, [Model("ours")], 1, 40, notes=[old], codes={old: Note("@vae_defaults")})
     assert "VAE" not in caption(store)
     assert "- We looked at shifted data while choosing" in (store.folder / "table.md").read_text("utf-8")
 

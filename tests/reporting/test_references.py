@@ -1,13 +1,15 @@
 import re
 import subprocess
-import tomllib
 from pathlib import Path
 
 from made_up_records import Model, write_sweep
 from report_tools import program, report, typeset
 
 CHECKOUT = Path(__file__).parents[2]
-LIBRARY = tomllib.loads((CHECKOUT / "benchmark/reporting/references.toml").read_text(encoding="utf-8"))
+LIBRARY = (CHECKOUT / "benchmark/reporting/references.bib").read_text(encoding="utf-8")
+KEYWORDS = {word for words in re.findall(r"keywords = \{(.*)\}", LIBRARY) for word in words.split(", ")}
+METHODS = sorted(word for word in KEYWORDS if ":" not in word)
+DATA = sorted(word.removeprefix("data:") for word in KEYWORDS if word.startswith("data:"))
 OWN = "@article{me2030mine,\n author = {Me}, title = {Mine}, journal = {J}, year = {2030}}"
 
 
@@ -18,11 +20,8 @@ def keys(path):
 def test_every_built_in_method_and_public_source_has_a_paper():
     methods = {file.stem for file in (CHECKOUT / "methods").glob("[a-z]*.py")} - {"my_model"}
     sources = {file.stem for file in (CHECKOUT / "datasets/sources").glob("[a-z]*.py")}
-    assert methods <= set(LIBRARY["methods"])
-    assert sources - set(LIBRARY["data"]) == {"folders", "table", "chest_xray"}  # The last is cited by hospital.
-    assert {key for part in ("methods", "data") for own in LIBRARY[part].values() for key in own} == set(
-        LIBRARY["papers"]
-    )
+    assert methods <= set(METHODS)
+    assert sources - set(DATA) == {"folders", "table", "chest_xray"}  # The last is cited by hospital.
 
 
 def test_the_entries_are_those_of_the_rows_shown_and_their_data(store):
@@ -36,15 +35,15 @@ def test_the_entries_are_those_of_the_rows_shown_and_their_data(store):
 
 
 def test_bibtex_reads_every_entry_without_a_warning(store):
-    models = [Model("+".join(LIBRARY["methods"]), label="All"), Model("mine", bibtex=OWN)]
-    write_sweep(store, models, 1, 8, source={"hospitals": list(LIBRARY["data"])})
+    models = [Model("+".join(METHODS), label="All"), Model("mine", bibtex=OWN)]
+    write_sweep(store, models, 1, 8, source={"hospitals": DATA})
     report(store)
     body = r"Text.\nocite{*}\bibliographystyle{plain}\bibliography{references}"
     typeset(store.folder, body)
     done = subprocess.run([program("bibtex"), "paper"], cwd=store.folder, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0 and "Warning" not in done.stdout, done.stdout
     log, text = typeset(store.folder, body)
-    assert f"[{len(LIBRARY['papers']) + 1}]" in text and "Chroma-VAE" in text, log
+    assert f"[{LIBRARY.count('@') + 1}]" in text and "Chroma-VAE" in text, log
 
 
 def test_an_authors_own_references_are_never_overwritten(store, tmp_path):

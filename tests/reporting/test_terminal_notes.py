@@ -4,7 +4,7 @@ import pytest
 from made_up_records import FOOLED, ROBUST, Model, write_sweep
 from report_tools import outputs, report
 
-from shortcut_bench.core.notes import Note
+from shortcut_bench.core.notes import Note, codes_of
 from shortcut_bench.store.store import Store
 
 POINTER = "--notes prints them"
@@ -19,7 +19,8 @@ def write_noted_sweep(store):
         Model("dfr", record={"status": "not_applicable", "reason": "it needs groups"}),
     ]
     info = {"notes": ["The data is mine."], "warnings": ["It is upside down."]}
-    write_sweep(store, models, 1, 40, info=info, notes=["The suite is mine.", str(Note("validation_was_seen"))])
+    codes = codes_of([Note("validation_was_seen")])
+    write_sweep(store, models, 1, 40, info=info, notes=["The suite is mine.", *codes], codes=codes)
 
 
 def printed(store, capsys, *options):

@@ -81,7 +81,7 @@ def test_data_without_groups_or_shortcut_has_one_test_distribution(tmp_path):
     info = prepared(tmp_path, table).info
     assert info.distributions == ["test"]
     assert info.counts["test_test"] == [[8], [8]]
-    assert "neither groups nor a shortcut" in info.notes[0]
+    assert "a group is a class" in info.notes[0]
 
 
 @pytest.mark.parametrize("folder", ["waterbirds", "waterbird_complete95_forest2water2"])

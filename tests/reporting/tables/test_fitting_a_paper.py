@@ -8,6 +8,7 @@ from made_up_records import CONSTANT, FOOLED, ROBUST, Model, table_6, write_swee
 from report_tools import report, typeset
 
 from shortcut_bench.cli import main
+from shortcut_bench.core.notes import Note, codes_of
 from shortcut_bench.reporting.formats.latex import to_latex
 from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
@@ -20,11 +21,13 @@ from shortcut_bench.store.plan import Quoted
 from shortcut_bench.store.record import GroupMatch, Probe
 from shortcut_bench.store.store import Store
 
-WARNINGS = [
-    "Tiny groups in training: cat / patch (3), dog / plain (7).",
-    "12 images are identical to one in another split, which flatters the scores.",
-    "Tiny groups in testing, so their accuracy is very uncertain: cat / patch (4).",
-]
+CODES = codes_of(
+    [
+        Note("tiny_training_groups", {"groups": "cat / patch (3), dog / plain (7)"}),
+        Note("leak", {"count": 12}),
+        Note("tiny_test_groups", {"groups": "cat / patch (4)"}),
+    ]
+)
 QUOTES = [
     Quoted(source="Somebody et al. (2020), Table 1", metric=metric, figures={"jtt": {name: 86.7}})
     for metric, name in [("accuracy", "train"), ("worst_group_accuracy", "all")]
@@ -53,7 +56,7 @@ def crowded(tmp_path_factory):
     models = [*table_6(), Model("tuned", [ROBUST, FOOLED], "Chroma-Swap, plain cross-entropy", varied=settings)]
     models += [Model("afr", [ROBUST, CONSTANT]), Model("late")]
     models += [Model(f"method_{n}", needs=NEEDS[n % 3], record=record) for n in range(31)]
-    info = {"warnings": WARNINGS, "balanced_validation": True, "images_listed": 202_599}
+    info = {"warnings": [*CODES], "codes": CODES, "balanced_validation": True, "images_listed": 202_599}
     fields = {"quoted": QUOTES, "layout": "average_and_worst", "overrides": ["training.steps=30"]}
     return findings(tmp_path_factory.mktemp("crowded"), models, 2, info=info, skip=[("late", 0, 1)], **fields)
 
@@ -146,7 +149,14 @@ def test_captions_and_notes_have_at_most_50_words_each(every_kind):
 def test_what_changes_a_figures_meaning_is_printed_and_the_rest_is_a_comment(crowded):
     tex = to_latex([main_table(crowded, Style())], Style())
     visible = " ".join(printed(tex))
-    needed = ["12 images leak", "30 steps", "test groups are tiny", "Somebody", "Group-balanced validation", "Partial"]
+    needed = [
+        "leak between splits: 12",
+        "30 steps",
+        "test groups are tiny",
+        "Somebody",
+        "Group-balanced validation",
+        "Partial",
+    ]
     assert [words for words in needed if words not in visible] == []
     full = " ".join(printed(to_latex([main_table(crowded, Style())], Style(notes="full"))))
     for provenance in ("Preset quick", "Tiny groups in training"):
@@ -154,10 +164,10 @@ def test_what_changes_a_figures_meaning_is_printed_and_the_rest_is_a_comment(cro
 
 
 def test_warnings_that_find_no_room_are_counted(store):
-    write_sweep(store, [Model("ours")], info={"warnings": ["word " * 60, *WARNINGS]})
+    write_sweep(store, [Model("ours")], info={"warnings": ["word " * 60, *CODES], "codes": CODES})
     report(store)
     caption, _ = printed((store.folder / "table.tex").read_text())
-    assert "12 images leak" in caption and caption.endswith("Not shown here: 1 more warning.")
+    assert "leak between splits: 12" in caption and caption.endswith("Not shown here: 1 more warning.")
 
 
 def test_an_author_renames_orders_and_groups_in_plain_text_or_in_latex(store, tmp_path):
