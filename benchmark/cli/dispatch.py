@@ -9,6 +9,7 @@ from importlib import import_module
 
 from shortcut_bench.core.errors import InputError, NewerFormat, unknown_name
 from shortcut_bench.core.files import is_disk_full
+from shortcut_bench.core.machine import limiting_threads
 
 COMMANDS = {
     "run": "train a suite's methods and write its table (the default command)",
@@ -65,7 +66,9 @@ def _dispatch(words: list[str]) -> int:
     )
     command = import_module(f"shortcut_bench.cli.{name}")
     command.add_arguments(parser)
-    status: int = command.main(parser.parse_args(words))
+    arguments = parser.parse_args(words)
+    with limiting_threads(1, "blas"):  # torch keeps its own threads.
+        status: int = command.main(arguments)
     return status
 
 

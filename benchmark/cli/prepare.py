@@ -22,7 +22,7 @@ def _prepare(arguments: Namespace) -> None:
     from shortcut_bench.datasets.overview import describe
     from shortcut_bench.launch.launching import plan_launch
     from shortcut_bench.launch.options import RunOptions
-    from shortcut_bench.launch.preparing import encode_variant, frozen_models, prepare_variant
+    from shortcut_bench.launch.preparing import encode_features, keep_to_one_precision, prepare_variant
     from shortcut_bench.store.cache.users import using_cache
     from shortcut_bench.training.devices import choose_device
 
@@ -36,7 +36,8 @@ def _prepare(arguments: Namespace) -> None:
             if variant.varied:
                 output.print(", ".join(f"{key} = {value}" for key, value in variant.varied.items()), style="bold")
             output.print(describe(prepare_variant(launch.store, variant, launch.folders), output.width))
-            # On a login node, encoding is left to the sweep's own job.
-            if launch.launcher == "local" and (models := frozen_models(launch.plan.runs())):
-                encode_variant(variant, models, launch.folders, choose_device(launch.device), launch.local_cores)
+        keep_to_one_precision(launch.store, launch.plan.runs())
+        # On a login node, encoding is left to the sweep's own job.
+        if launch.launcher == "local" and any(run.candidate.config["model"]["frozen"] for run in launch.plan.runs()):
+            encode_features(launch.setup(choose_device(launch.device)), launch.plan.runs(), launch.local_cores)
     say(f"The data is cached in {launch.folders.cache}.")

@@ -13,7 +13,7 @@ from shortcut_bench.launch.launching import plan_launch
 from shortcut_bench.launch.local.launcher import train_locally
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.packing import grouped
-from shortcut_bench.launch.preparing import announce_data, encode_variant, frozen_models, prepare_variant
+from shortcut_bench.launch.preparing import announce_data, encode_features, keep_to_one_precision, prepare_variant
 from shortcut_bench.launch.unfinished import unfinished_runs
 from shortcut_bench.runs.recording import known_fingerprint
 from shortcut_bench.selection.search import Choices
@@ -60,6 +60,7 @@ def _start(launch: Launch, options: RunOptions) -> Outcome | None:
         print_dry_run(launch)
         return Outcome(store, plan, 0)
 
+    keep_to_one_precision(store, plan.runs())
     unfinished = unfinished_runs(store, plan, launch.rerun)
     total = len(distinct_runs(plan))
     if len(unfinished) < total:
@@ -101,10 +102,8 @@ def _prepare_and_train(launch: Launch, unfinished: list[PlannedRun]) -> None:
         # Files that were only moved or touched give the same fingerprint, and keep their records.
         unfinished = unfinished_runs(launch.store, plan, launch.rerun)
     now = launch.save_plan()
-    # On a GPU a worker encodes, since this process must leave the GPU free.
-    for variant in plan.variants if launch.device == "cpu" else ():
-        if models := frozen_models(run for run in unfinished if run.variant is variant):
-            encode_variant(variant, models, launch.folders, "cpu", launch.local_cores)
+    if launch.device == "cpu":  # On a GPU a worker encodes, since this process must leave the GPU free.
+        encode_features(launch.setup("cpu"), unfinished, launch.local_cores)
     if first := [run for run in unfinished if not run.awaits_choice]:
         train_locally(launch, grouped(first, launch.rerun, now), now)
     repeats = Choices(launch.store, plan).all_settled(run for run in unfinished if run.awaits_choice)

@@ -2,18 +2,14 @@
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.phrases import counted
-from shortcut_bench.core.settings import parse
 from shortcut_bench.launch.launch import Launch
 from shortcut_bench.launch.packing import grouped, pack_by_cost
-from shortcut_bench.launch.preparing import frozen_models
+from shortcut_bench.launch.preparing import lacks_features
 from shortcut_bench.launch.run_states import QUEUED, run_states
 from shortcut_bench.launch.slurm.commands import largest_array
 from shortcut_bench.launch.slurm.submission import Chain, check_submittable, without_hopeless_jobs
 from shortcut_bench.launch.slurm.submitted import SubmittedJobs
 from shortcut_bench.launch.unfinished import unfinished_runs
-from shortcut_bench.nets.features.frozen_data import features_folder
-from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.runs.recording import known_fingerprint
 from shortcut_bench.store.cache.users import using_cache
 from shortcut_bench.store.plan import PlannedRun, key_of
 
@@ -37,17 +33,5 @@ def submit_sweep(launch: Launch, unfinished: list[PlannedRun]) -> None:
             pack_by_cost(grouped(part, launch.rerun, now), launch.slurm.job_steps)
             for part in ([run for run in runs if not run.awaits_choice], [run for run in runs if run.awaits_choice])
         )
-        Chain(launch, submitted, submissions, queue, now, _lacks_features(launch, runs)).submit(jobs, chunk, repeats)
-
-
-def _lacks_features(launch: Launch, runs: list[PlannedRun]) -> bool:
-    for variant in launch.plan.variants:
-        for table in frozen_models(run for run in runs if run.variant is variant):
-            info = known_fingerprint(launch.store, variant) and launch.store.read_data_info(variant.data_key)
-            model = parse(ModelSettings, table, "model")
-            if (
-                not info
-                or not features_folder(launch.folders.cache, info.fingerprint, info.image_shape, model).exists()
-            ):
-                return True
-    return False
+        encodes = lacks_features(launch.store, launch.folders.cache, runs)
+        Chain(launch, submitted, submissions, queue, now, encodes).submit(jobs, chunk, repeats)

@@ -16,7 +16,9 @@ Network = TypeVar("Network", bound=nn.Module)
 def place(network: Network, device: torch.device) -> Network:
     """Move a network to the device, with its convolutions laid out channels-last like the batches."""
     network.to(device)
-    for layer in () if getattr(network, "keeps_layout", False) else network.modules():
+    if getattr(network, "keeps_layout", False):
+        return network
+    for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             layer.to(memory_format=torch.channels_last)
     return network
@@ -46,6 +48,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 256 << 20)
 
 
+def has_bf16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is several times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and cpu_has_bf16()
+
+
 def cpu_has_bf16() -> bool:
-    # Without these instructions bf16 is emulated, and much slower than fp32.
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

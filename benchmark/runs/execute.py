@@ -11,9 +11,11 @@ import torch
 from shortcut_bench.core.data import PreparedData
 from shortcut_bench.core.errors import DeviceLost, InputError, NotApplicable, RunError
 from shortcut_bench.core.files import is_disk_full
+from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.user_mistakes import describe_mistake, users_line
-from shortcut_bench.nets.features.frozen_data import as_features, encoder_key
+from shortcut_bench.nets.features.frozen_data import as_features, features_folder
+from shortcut_bench.nets.features.precision import encoding_precision
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.context import Context
 from shortcut_bench.runs.fitting import fit_and_evaluate
@@ -35,21 +37,30 @@ def execute_runs(runs: list[PlannedRun], data: PreparedData, context: Context) -
     """Finish each run, skipping those that are done. A run that fails is recorded as failed, and the rest go on."""
     if context.device.startswith("cuda"):
         start_gpu(torch.device(context.device))
-    shared: dict[str, Tasks] = {}
-    tasks = {run.run_id: tasks_for(run, data, context, shared) for run in runs}
-    return run_together(runs, lambda run, turns: _execute(run, tasks[run.run_id], context, turns), context)
+    shared: dict[Path | None, Tasks] = {}
+    with limiting_threads(context.threads):
+        tasks = {run.run_id: tasks_for(run, data, context, shared) for run in runs}
+        return run_together(runs, lambda run, turns: _execute(run, tasks[run.run_id], context, turns), context)
 
 
-def tasks_for(run: PlannedRun, data: PreparedData, context: Context, shared: dict[str, Tasks]) -> Tasks:
+def tasks_for(run: PlannedRun, data: PreparedData, context: Context, shared: dict[Path | None, Tasks]) -> Tasks:
     """Runs with the same input share it. Features that the cache lacks are encoded here."""
+    if not (precision := _feature_precision(run, context)):
+        return shared.get(None) or shared.setdefault(None, Tasks(data, context.device))
     model = parse(ModelSettings, run.candidate.config["model"], "model")
-    if not model.frozen:
-        return shared.get("") or shared.setdefault("", Tasks(data, context.device))
-    if (key := encoder_key(model, data.info.image_shape)) not in shared:
-        progress = partial(context.tell, run.run_id, "encoding images")
-        features = as_features(data, model, context.cache, torch.device(context.device), context.threads, progress)
+    if (key := features_folder(context.cache, data.info, model, precision)) not in shared:
+        device, progress = torch.device(context.device), partial(context.tell, run.run_id, "encoding images")
+        features = as_features(data, model, context.cache, device, context.threads, progress, precision)
         shared[key] = Tasks(features, context.device, pixels=data)
     return shared[key]
+
+
+def _feature_precision(run: PlannedRun, context: Context) -> str:
+    """Empty unless the run's encoder is frozen."""
+    model, requested = parse(ModelSettings, run.candidate.config["model"], "model"), run.candidate.config["training"]
+    if not model.frozen:
+        return ""
+    return encoding_precision(model, requested["precision"], torch.device(context.device), context.store.folder)
 
 
 def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None) -> Record:
@@ -92,7 +103,7 @@ def _attempt(
             raise DeviceLost(str(error).splitlines()[0]) from error
         hint = _NEEDS_PIXELS if tasks.are_features and users_line(error) and not isinstance(error, RunError) else ""
         return record_failure(store, context.suite, fingerprint, run, _cause(error) + hint, traceback.format_exc())
-    done = record(status="done", **outcome.facts)
+    done = record(status="done", feature_precision=_feature_precision(run, context), **outcome.facts)
     return store.write_record(done, *outcome.main, outcome.pictures, outcome.other_steps)
 
 

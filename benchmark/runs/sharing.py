@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.methods.shared.pairs import method_named
 from shortcut_bench.runs.context import Context
 from shortcut_bench.store.plan import PlannedRun
@@ -38,7 +39,8 @@ def _in_threads(runs: dict[int, PlannedRun], execute: Execute, context: Context)
 
     def work() -> None:
         try:
-            with turns.held(), own_stream(device):
+            # OpenMP counts its threads for each thread that calls it.
+            with turns.held(), own_stream(device), limiting_threads(context.threads):
                 while waiting and not turns.stop.is_set():
                     index, run = waiting.popleft()
                     records[index] = execute(run, turns)

@@ -102,6 +102,8 @@ class Record(Struct, frozen=True, kw_only=True):
     """Of the attempt that finished the run. Stages that it found in the cache are not in it."""
     fit_seconds: float = 0.0
     """What `fit` took outside its stages, as for a regression or a training loop of its own."""
+    feature_precision: str = ""
+    """`fp32` or `bf16`, if it trained on a frozen encoder's features."""
     stages: list[StageLog] = []
     notes: list[str] = []
     """Sentences for the table's notes, such as that a group was empty."""

@@ -8,7 +8,7 @@ import torch
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.machine import DEVICES
-from shortcut_bench.nets.placement import cpu_has_bf16
+from shortcut_bench.nets.placement import has_bf16
 from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
 from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
 
@@ -44,9 +44,9 @@ def start_gpu(device: torch.device) -> None:
 def choose_precision(requested: str, device: torch.device, fast_path: FastPath = UNCHECKED) -> str:
     """The precision that will really run."""
     if device.type != "cuda":
-        return "bf16" if requested != "fp32" and device.type == "cpu" and cpu_has_bf16() else "fp32"
+        return "bf16" if requested != "fp32" and has_bf16(device) else "fp32"
     wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt and not fast_path.mishap)
-    if wants_bf16 and torch.cuda.is_bf16_supported(including_emulation=False):
+    if wants_bf16 and has_bf16(device):
         return "bf16"
     operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     rounds = any(each.fp32_precision == "tf32" for each in operations)

@@ -14,12 +14,13 @@ from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.data import PreparedData
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.features import encoding, frozen_data
-from shortcut_bench.nets.features.cache import FeatureShelf
+from shortcut_bench.nets.features.cache import FeatureCache
 from shortcut_bench.nets.kinds.kind import EncoderKind
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.store import MODEL
 
 FROZEN = sets("model.frozen=true", "model.head_width=0", "training.steps=8", "vae.latent_dim=4")
+EXACT = sets("training.precision=fp32")
 ENCODER = """
 from torch import nn
 import shortcut_bench as sb
@@ -108,7 +109,8 @@ def test_a_damaged_part_is_encoded_again(encode, tmp_path, monkeypatch, capsys):
 def test_every_built_in_method_runs_on_features_or_says_that_it_needs_pixels(sweep):
     write_grouped_table(sweep)
     names = [name for name in METHODS.built_in if name != "my_model"]
-    assert sweep.run("--methods", ",".join(names), "--trials", "1", *FROZEN, *sets("training.augmentation=flip")) == 0
+    flips = sets("training.augmentation=flip")
+    assert sweep.run("--methods", ",".join(names), "--trials", "1", *FROZEN, *EXACT, *flips) == 0
     records = {record.method: record for record in all_records(sweep)}
     assert {name for name in names if records[name].status != "done"} == {"chroma_swap", "masktune"} & set(names)
     assert "needs pixels" in records["chroma_swap"].reason
@@ -156,11 +158,11 @@ def test_a_row_has_its_own_frozen_model_whose_weights_are_not_saved_again(sweep)
 
 
 def test_a_part_with_any_byte_changed_gives_the_right_features_or_none(tmp_path):
-    shelf, keys, features = FeatureShelf(tmp_path, "encoder"), [bytes(16)], np.ones((1, 2), np.float32)
-    shelf.add(keys, features)
-    (part,) = shelf.folder.glob("*.npz")
+    cache, keys = FeatureCache(tmp_path, ModelSettings(), (3, 8, 8), "fp32"), [bytes(16)]
+    cache.add(keys, np.ones((1, 2), np.float32))
+    (part,) = cache.folder.glob("*.npz")
     whole, outcomes = part.read_bytes(), set()
     for at in range(len(whole)):
         part.write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
-        outcomes.add(str([found.tolist() for _, found in shelf.find(keys)]))
+        outcomes.add(str([found.tolist() for _, found in cache.find(keys)]))
     assert outcomes == {"[]", "[[[1.0, 1.0]]]"}

@@ -19,9 +19,9 @@ from shortcut_bench.datasets.reading.images import read_images, shape_of
 from shortcut_bench.diagnose.audit.scoring import LoadedModel
 from shortcut_bench.diagnose.discover.photos import Photos
 from shortcut_bench.methods.shared.shallow_network import SHALLOW_TRAINING, ShallowNetwork
-from shortcut_bench.nets.features.cache import FeatureShelf, image_key
-from shortcut_bench.nets.features.encoding import KeyedImages, encode_onto
-from shortcut_bench.nets.features.frozen_data import encoder_key
+from shortcut_bench.nets.features.cache import FeatureCache, image_key
+from shortcut_bench.nets.features.encoding import KeyedImages, encode_into
+from shortcut_bench.nets.features.precision import fastest_precision
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, batch_size_for, map_images, shrunk, to_float, to_uint8
@@ -104,7 +104,7 @@ class Viewer:
             assert seen.own is not None
             return [seen.own] * 2
         assert self.encoder
-        parts = FeatureShelf(self.cache, encoder_key(self.encoder, self._encoder_shape)).find(seen.encoder_keys)
+        parts = self._features_of(self.encoder).find(seen.encoder_keys)
         found = {key: row for keys, rows in parts for key, row in zip(keys, rows, strict=True)}
         return [torch.from_numpy(np.stack([found[key] for key in seen.encoder_keys]))] * 2
 
@@ -117,16 +117,19 @@ class Viewer:
         side = int(np.clip(max(self._shape[1:]), *_ENCODER_SIDES))
         return self._shape[0], side, side
 
+    def _features_of(self, encoder: ModelSettings) -> FeatureCache:
+        return FeatureCache(self.cache, encoder, self._encoder_shape, fastest_precision(self.device))
+
     def _encoded(self, batches: Iterator[np.ndarray], encoder: ModelSettings | None) -> list[bytes]:
-        """Go through the batches, and put what is not yet there on the encoder's shelf. Return the images' keys."""
+        """Go through the batches, and put what is not yet there in the encoder's cache. Return the images' keys."""
         keys: list[bytes] = []
         if encoder is None:
             deque(batches, 0)
             return keys
-        shelf = FeatureShelf(self.cache, encoder_key(encoder, shape := self._encoder_shape))
+        cache, shape = self._features_of(encoder), self._encoder_shape
 
         def unknown() -> Iterator[KeyedImages]:
-            known = shelf.keys()
+            known = cache.keys()
             for pixels in batches:
                 resized = to_uint8(
                     F.interpolate(to_float(as_tensor(pixels)), shape[1:], mode="bilinear", antialias=True)
@@ -135,8 +138,8 @@ class Viewer:
                 if new := [at for at, key in enumerate(own) if key not in known]:
                     yield [own[at] for at in new], resized[new]
 
-        with locked(shelf.lock, "another process that is using the same encoder"):
-            encode_onto(shelf, kind_of(encoder).frozen(shape), unknown(), self.device, usable_cores(), lambda _: None)
+        with locked(cache.lock, "another process that is using the same encoder"):
+            encode_into(cache, kind_of(encoder).frozen(shape), unknown(), self.device, usable_cores(), lambda _: None)
         return keys
 
 

@@ -20,7 +20,7 @@ from shortcut_bench.launch.launch import Setup
 from shortcut_bench.launch.local.progress import Progress
 from shortcut_bench.launch.local.supervisor import Supervisor
 from shortcut_bench.launch.packing import pack_by_count, stage_groups
-from shortcut_bench.launch.preparing import announce_data, encode_variant, frozen_models, prepare_variant
+from shortcut_bench.launch.preparing import announce_data, encode_features, prepare_variant
 from shortcut_bench.launch.slurm.submitted import SUCCEEDED, Assignment, Kind, outcome_path
 from shortcut_bench.runs.recording import finished_record, known_fingerprint, record_failure
 from shortcut_bench.selection.search import Choices
@@ -79,12 +79,11 @@ class SlurmJob:
         if self.kind == "prepare":
             for variant in plan.variants:
                 announce_data(self._prepare(variant))
-                if self.encodes:
-                    from shortcut_bench.suites.plugins import load_plugins
+            if self.encodes:
+                from shortcut_bench.suites.plugins import load_plugins
 
-                    load_plugins(setup.plugins)
-                    cores = len(self.setups) * setup.threads
-                    encode_variant(variant, frozen_models(plan.runs()), setup.folders, setup.device, cores)
+                load_plugins(setup.plugins)
+                encode_features(setup, plan.runs(), len(self.setups) * setup.threads)
         else:
             from shortcut_bench.reporting.build import build_report
 

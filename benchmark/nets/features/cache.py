@@ -11,8 +11,12 @@ import numpy as np
 
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.nets.kinds.choosing import kind_of
+from shortcut_bench.nets.settings import ModelSettings
 
-FOLDER = "features"
+VERSION = 1
+"""Raised when the same encoder and image come to give other features."""
 _KEY_BYTES = 16
 
 
@@ -20,11 +24,14 @@ def image_key(image: np.ndarray) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(image).data).digest()[:_KEY_BYTES]
 
 
-class FeatureShelf:
+class FeatureCache:
     """A folder of parts, each written whole. An interrupted encoding keeps the parts that it finished."""
 
-    def __init__(self, cache: Path, encoder_key: str) -> None:
-        self.folder = cache / FOLDER / encoder_key
+    def __init__(self, cache: Path, model: ModelSettings, image_shape: tuple[int, ...], precision: str) -> None:
+        self.precision = precision
+        self.key = digest([VERSION, kind_of(model).architecture(), model.contents, image_shape, precision])
+        """The head plays no part."""
+        self.folder = cache / "features" / self.key
         self.lock = self.folder / "lock"
 
     def add(self, keys: Sequence[bytes], features: np.ndarray) -> None:

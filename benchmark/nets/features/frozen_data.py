@@ -8,47 +8,46 @@ import msgspec
 import numpy as np
 import torch
 
-from shortcut_bench.core.data import PreparedData
+from shortcut_bench.core.data import DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.indexed_images import IndexedImages, read_rows
-from shortcut_bench.nets.features.cache import FeatureShelf, image_key
-from shortcut_bench.nets.features.encoding import KeyedImages, encode_onto
+from shortcut_bench.nets.features.cache import FeatureCache, image_key
+from shortcut_bench.nets.features.encoding import KeyedImages, encode_into
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.pixels import batch_size_for
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.cache.arrays import Writer, cached
 from shortcut_bench.store.cache.locks import locked
 
-VERSION = 1
-"""Raised when the same encoder and image come to give other features."""
-
 Progress = Callable[[int, int], None]
 """Told how many images are encoded, and how many there are."""
 
 
-def encoder_key(model: ModelSettings, image_shape: tuple[int, ...]) -> str:
-    """The head plays no part."""
-    return digest([VERSION, kind_of(model).architecture(), model.contents, image_shape])
-
-
-def features_folder(cache: Path, fingerprint: str, image_shape: tuple[int, ...], model: ModelSettings) -> Path:
-    return cache / "data" / f"encoded-{digest([fingerprint, encoder_key(model, image_shape)])}"
+def features_folder(cache: Path, info: DataInfo, model: ModelSettings, precision: str) -> Path:
+    key = FeatureCache(cache, model, info.image_shape, precision).key
+    return cache / "data" / f"encoded-{digest([info.fingerprint, key])}"
 
 
 def as_features(
-    data: PreparedData, model: ModelSettings, cache: Path, device: torch.device, threads: int, progress: Progress
+    data: PreparedData,
+    model: ModelSettings,
+    cache: Path,
+    device: torch.device,
+    threads: int,
+    progress: Progress,
+    precision: str = "fp32",
 ) -> PreparedData:
-    """Only the images that this encoder has never seen, in any suite, are encoded."""
+    """Only the images that this encoder has never seen in this precision, in any suite, are encoded."""
     shape = data.info.image_shape
-    folder = features_folder(cache, data.info.fingerprint, shape, model)
-    shelf = FeatureShelf(cache, encoder_key(model, shape))
+    folder = features_folder(cache, data.info, model, precision)
+    known = FeatureCache(cache, model, shape, precision)
 
     def build(writer: Writer) -> None:
         keys = _keys(data)
         wanted = {key for split in keys.values() for key in split}
-        with locked(shelf.lock, "another process that is using the same encoder"):
-            missing = wanted.difference(key for found, _ in shelf.find(wanted) for key in found)
+        with locked(known.lock, "another process that is using the same encoder"):
+            missing = wanted.difference(key for found, _ in known.find(wanted) for key in found)
             done = len(wanted) - len(missing)
 
             def advance(count: int) -> None:
@@ -61,11 +60,11 @@ def as_features(
                 advance(0)
                 batches = _batches(data, keys, missing, batch_size_for(shape, device))
                 encoder = kind_of(model).frozen(shape, len(data.info.class_names))
-                encode_onto(shelf, encoder, batches, device, threads, advance)
+                encode_into(known, encoder, batches, device, threads, advance)
             row_of: dict[bytes, int] = {}
 
             def parts() -> Iterator[np.ndarray]:
-                for found, features in shelf.find(wanted):
+                for found, features in known.find(wanted):
                     row_of.update({key: len(row_of) + at for at, key in enumerate(found)})
                     yield features
 
@@ -79,7 +78,9 @@ def as_features(
         for name, examples in data.splits.items()
     }
     feature_shape = next(iter(splits.values())).images.shape[1:]
-    return PreparedData(msgspec.structs.replace(data.info, image_shape=feature_shape), splits)
+    # These enter the keys of stages, so that none is reused on features of the other precision.
+    digests = {name: digest([pixels, precision]) for name, pixels in data.info.split_digests.items()}
+    return PreparedData(msgspec.structs.replace(data.info, image_shape=feature_shape, split_digests=digests), splits)
 
 
 def _keys(data: PreparedData) -> dict[str, list[bytes]]:
