@@ -14,7 +14,7 @@ from shortcut_bench.datasets.shortcuts.natural import NaturalShortcut
 from shortcut_bench.datasets.shortcuts.none import NoShortcut, rare_pairings
 from shortcut_bench.datasets.shortcuts.several import CombinedImages, Several
 from shortcut_bench.datasets.splits.drawn_values import checked_rates, every_value, plain_splits
-from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
+from shortcut_bench.datasets.splits.image_list import LEFT_OUT, TESTING, TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.natural_groups import (
     add_group_halves,
     add_plain_test,
@@ -23,6 +23,7 @@ from shortcut_bench.datasets.splits.natural_groups import (
     as_they_are,
     at_rates,
     shares_of,
+    with_class_mix,
 )
 from shortcut_bench.datasets.splits.parts import Member, agreement, check_size, independent, naming_the_part
 from shortcut_bench.datasets.splits.sampling import deal
@@ -98,9 +99,10 @@ def _add_natural_splits(
         )
     _check_attainable(images, imposed)
     # What the imposed rates leave is then taken as it is.
-    splits = np.where(images.splits == TESTING, TESTING, -1)
-    for split in (TRAINING, VALIDATING):
-        splits[_at_training_rates(images, images.rows(split), natural, imposed)] = split
+    train, validation = (_at_training_rates(images, images.rows(split), natural, imposed) for split in (0, 1))
+    splits = np.where(images.splits == TESTING, TESTING, LEFT_OUT)
+    splits[train] = TRAINING
+    splits[with_class_mix(images, validation, train) if imposed else validation] = VALIDATING
     rest = replace(images, splits=splits)
     rates = NoShortcut(validation="whole" if whole else "like_training").add_training(rest, plan)
     plan.validation_was_cut |= bool(imposed)

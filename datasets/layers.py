@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations as pairs_of
 
 import numpy as np
 
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.parts import Part, combinations, sizes_of
 from shortcut_bench.datasets.shortcut import Scene, Shortcut
 from shortcut_bench.datasets.shortcuts.several import Several
@@ -24,8 +26,8 @@ class Layers(Shortcut):
     def draw(self, images: np.ndarray, values: np.ndarray, scene: Scene) -> np.ndarray:
         return self._draw(images, combinations(sizes_of(self.parts))[:, values], scene, list(self.layers))
 
-    def hidden(self, shape: Sequence[int], scene: Scene) -> list[str]:
-        """A warning for each layer that shows by itself, and is wiped out by some value of a later one."""
+    def refuse_hidden(self, shape: Sequence[int], scene: Scene) -> None:
+        """A layer that shows by itself must not be wiped out by any value of a later one."""
         noise = scene.random.randint(0, 256, (_TRIAL_IMAGES, *shape)).astype(np.uint8)
 
         def shows(lower: int, upper: int | None = None, value: int = 0) -> bool:
@@ -37,12 +39,13 @@ class Layers(Shortcut):
                 versions.append(self._draw(noise.copy(), values, fixed, [lower] if upper is None else [lower, upper]))
             return not np.array_equal(versions[0], versions[1])
 
-        return [
-            f"The shortcut {self.parts[upper].name} hides {self.parts[lower].name}. Move one of them."
-            for lower in filter(shows, self.layers)
-            for upper in self.layers
-            if upper > lower and not all(shows(lower, upper, v) for v in range(len(self.parts[upper].value_names)))
-        ]
+        for lower, upper in pairs_of(self.layers, 2):
+            values = range(len(self.parts[upper].value_names))
+            if shows(lower) and not all(shows(lower, upper, value) for value in values):
+                raise InputError(
+                    f"the shortcut {self.parts[upper].name} hides {self.parts[lower].name}.\n"
+                    "Move one of them, or change shortcut.order."
+                )
 
     def _draw(self, images: np.ndarray, values: np.ndarray, scene: Scene, positions: Sequence[int]) -> np.ndarray:
         # A stream for each, so that one layer's settings never move another's marks.

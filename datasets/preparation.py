@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any, cast
@@ -15,11 +14,10 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import each_path
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.parts import SEVERAL
-from shortcut_bench.core.settings import field_types, identity, parse
+from shortcut_bench.core.settings import as_table, field_types, parse
 from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
 from shortcut_bench.datasets.combining import plan_combined_splits
-from shortcut_bench.datasets.dark_images import dark_image_warnings
 from shortcut_bench.datasets.layers import Layers, layers_of
 from shortcut_bench.datasets.own_features.feature_rows import FeatureRows
 from shortcut_bench.datasets.reading.images import shape_of
@@ -58,27 +56,22 @@ __all__ = [
     "users_splits",
 ]
 
-VERSION = 1
-"""Raised when the same sources and shortcuts come to give other splits."""
-_CHECKS_VERSION = 3
-"""Raised when the same data comes to get another description. It renews the cache, and enters no id."""
+VERSION = 2
+"""Raised when the same sources and shortcuts come to give other splits, or another description of them."""
 
 Table = dict[str, Any]
 
 
 def resolve(data: Mapping[str, Any], shortcut: Mapping[str, Any], base: Path) -> tuple[Table, Table]:
-    """Check both tables. Return them with the defaults filled in, and with paths made absolute against `base`.
-
-    The tables enter ids, so a key that was added later is left out at its default.
-    """
+    """Check both tables. Return them with the defaults filled in, and with paths made absolute against `base`."""
     source, kind = _settings(data, shortcut)
-    table = {"source": data["source"], **identity(source)}
+    table = {"source": data["source"], **as_table(source)}
     for key in source.path_keys:
         if table.get(key) is not None:
             table[key] = each_path(
                 table[key], lambda path: str((base / Path(path.replace("\\", "/")).expanduser()).absolute())
             )
-    settings = kind.table() if isinstance(kind, Several) else identity(kind)
+    settings = kind.table() if isinstance(kind, Several) else as_table(kind)
     return table, {"kind": shortcut.get("kind", "none"), **settings}
 
 
@@ -148,19 +141,18 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_
         found = listed or _load(source, kind, data_root)
         check_loaded(found)
         if isinstance(found.images, FeatureRows):
-            # Equal rows may be different examples, so they are not tied together as identical images are.
-            image_list, plan, drawing = _plan(source, kind, found)
+            contents = None if getattr(source, "allow_equal_rows", False) else found.images.contents()
+            image_list, plan, drawing = _plan(source, kind, found, contents)
             stem = home / f"decoded-{digest([decoding.VERSION, images_stamp(found.images)])}"
             file, recipe = found.images.store(stem, plan.splits[TRAIN].rows)
         else:
             images, recipe = cast(decoding.Images, found.images), source.preprocessing()
             file = decoding.decoded(images, recipe, home) / "pixels.npy"
-            found = replace(found, warnings=[*found.warnings, *dark_image_warnings(source, images, file)])
             image_list, plan, drawing = _plan(source, kind, found, np.load(file.with_name("contents.npy")))
         written = write_splits(writer, image_list, plan, drawing, file, data_root)
         if isinstance(drawing, Layers):
             scene = Scene(image_list.class_names, image_list.random("hidden"), TRAINING, data_root)
-            image_list.warnings.extend(drawing.hidden(shape_of(source.preprocessing()), scene))
+            drawing.refuse_hidden(shape_of(source.preprocessing()), scene)
         info = summarise(image_list, plan, written, found.listed, recipe)
         return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
 
@@ -178,7 +170,7 @@ def open_prepared(cache: Path, key: str) -> PreparedData | None:
 
 
 def _folder(cache: Path, key: str) -> Path:
-    return cache / "data" / f"prepared-{digest([key, _CHECKS_VERSION])}"
+    return cache / "data" / f"prepared-{key}"
 
 
 def _open(folder: Path, built: Table) -> PreparedData:
@@ -317,6 +309,7 @@ def _plan(
     source: Source, kind: ShortcutKind, found: LabelledImages, contents: np.ndarray | None = None
 ) -> tuple[ImageList, SplitPlan, ShortcutKind]:
     """The last is what draws the plan's values, if it is a `Shortcut`."""
+    check_loaded(found)
     image_list = make_image_list(source, found, contents)
     if isinstance(kind, Several):
         assert isinstance(found, CombinedImages)

@@ -11,7 +11,7 @@ from msgspec import Meta
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Sentence
 from shortcut_bench.core.registry import Registry
-from shortcut_bench.core.settings import Count, Natural, Probability, Share, added_later
+from shortcut_bench.core.settings import Count, Natural, Probability, Share
 from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS
 from shortcut_bench.datasets.reading.stored import Stored
 
@@ -60,11 +60,15 @@ class Source:
     Two shares stretch the image, then keep that much of its height and of its width.
     """
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos", "box"] = "bilinear"
+    white_level: Count | Literal["brightest"] | None = None
+    """The value that is white in grey images of more than 8 bits: 4095 for 12 bits, or each image's brightest."""
     seed: Natural = 0
     """Decides the splits and who gets which shortcut. Training has its own seeds."""
     validation_share: Share = 0.15
     test_share: Share = 0.2
     """The shares of the images that are held out, where the source lacks that split."""
+    validation_from: Literal["train", "test"] = "train"
+    """The split that gives up validation images, where the source has only those two."""
     label_noise: Probability = 0.0
     """The share of labels, in every split, that is changed to another class."""
     balance_classes: bool = False
@@ -74,7 +78,7 @@ class Source:
     """Caps on the training images, and on each of the validation and the test images."""
     private: bool = True
     """Keep the images out of records and reports."""
-    published_sample: bool = added_later(False)
+    published_sample: bool = False
     """Read only the images that the leaderboard's rows read. They read a sample of CelebA and of the X-rays."""
 
     version: ClassVar[int] = 1
@@ -102,7 +106,7 @@ class Source:
     def preprocessing(self) -> dict[str, Any]:
         """The recipe that `reading.images.fit` follows."""
         shape = {"channels": self.channels, "height": self.size, "width": self.size}
-        return {**shape, "crop": self.crop, "interpolation": self.interpolation}
+        return {**shape, "crop": self.crop, "interpolation": self.interpolation, "white_level": self.white_level}
 
 
 def check_loaded(found: LabelledImages) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,7 @@ from shortcut_bench.core.code_versions import code_version
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.notes import as_sentences
 from shortcut_bench.core.package import users_classes
-from shortcut_bench.datasets.reading.bit_depth import stated_tones
-from shortcut_bench.datasets.reading.dicom import DICOM_SUFFIXES, is_dicom_image
-from shortcut_bench.datasets.reading.finding import is_image_name
-from shortcut_bench.datasets.reading.images import Zipped, header_of
+from shortcut_bench.datasets.reading.images import Zipped
 from shortcut_bench.datasets.reading.stored import Stored
 from shortcut_bench.datasets.source import LabelledImages
 from shortcut_bench.datasets.splits.image_list import numbered
@@ -40,17 +36,7 @@ def images_stamp(images: Sequence[Any] | np.ndarray | Stored) -> str:
                 state.update(os.fsencode(item) + f" {status.st_size} {status.st_mtime_ns}\n".encode())
             except (OSError, ValueError):
                 state.update(b"missing\n")
-        state.update(_reading_version(item))
     return state.hexdigest()[:16]
-
-
-def _reading_version(item: Any) -> bytes:
-    """Older caches may hold these files with some of their tags ignored. The mark renews those caches alone."""
-    name = str(item).lower() if isinstance(item, str | os.PathLike) else ""
-    if name.endswith(DICOM_SUFFIXES) or (name and not is_image_name(name) and is_dicom_image(Path(item))):
-        return b"padding\n"
-    header = header_of(item) if name.endswith((".tif", ".tiff")) or isinstance(item, Image.Image) else None
-    return b"own tones\n" if header is not None and any(stated_tones(header)) else b""
 
 
 def listing_stamp(found: LabelledImages) -> str:

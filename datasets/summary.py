@@ -30,11 +30,11 @@ def summarise(
         ungrouped |= {} if known.all() else {name: np.bincount(labels[~known], minlength=grid[0]).tolist()}
     used = int(image_list.image_ids.max()) + 1
     shape = written.image_shape
-    unusual = [*["whole validation"] * plan.whole_validation, *sizes_of(plan.parts)]
+    scaling = [recipe.get("mean"), recipe.get("scale")]
     notes = [*image_list.notes, *plan.notes]
     warnings = [*image_list.warnings, *_group_warnings(counts, image_list.class_names, plan.value_names)]
     return DataInfo(
-        fingerprint=digest([written.digests, grid, used, *unusual]),
+        fingerprint=digest([written.digests, grid, used, plan.whole_validation, sizes_of(plan.parts)]),
         class_names=image_list.class_names,
         shortcut_names=plan.value_names,
         image_shape=shape,
@@ -48,7 +48,7 @@ def summarise(
         private=image_list.source.private,
         notes=as_sentences(notes),
         split_notes=plan.split_notes,
-        split_digests={name: digest([written.digests[f"{name}.images"], grid[0]]) for name in counts},
+        split_digests={name: digest([written.digests[f"{name}.images"], grid[0], scaling]) for name in counts},
         whole_validation=plan.whole_validation,
         balanced_validation=plan.balanced_validation,
         parts=plan.parts,

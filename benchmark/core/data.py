@@ -78,7 +78,7 @@ class DataInfo(Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
     """What casts doubt on every figure, such as identical images in two splits. Every output shows them."""
     split_digests: dict[str, str] = {}
-    """Of each split's pixels alone."""
+    """Of each split's examples as a network gets them. Neither its groups nor the test set play any part."""
     whole_validation: bool = False
     """Whether selection reads all of the validation set, and not a half or a sample with training's mix."""
     balanced_validation: bool = False

@@ -54,6 +54,12 @@ WORDINGS = SUITE_NOTES | {
         "Images of 16 bits or more that use under a quarter of their range, and so are dark: {count}. {cure}",
         brief="{count} images are nearly black.",
     ),
+    "copies_left_out": Wording(
+        "Copies of a held-out example were left out: {training} from training, and {validation} from validation."
+    ),
+    "conflicting_copies": Wording(
+        "Identical examples whose classes conflict, so that no model can be right on all of them: {count}.", brief=""
+    ),
     "partial_chexpert": Wording(
         "CheXpert is read in part: {missing} of its {listed} images of pneumonia or of no finding ({share}) are "
         "missing. {cure}",

@@ -66,7 +66,7 @@ def _differences(found: Findings, published: Published) -> Iterator[tuple[str, A
         _flat({"data": variant.data, "shortcut": variant.shortcut})
         for variant in (found.variant, published.suite.plan.variants[0])
     )
-    keys = [key for key in ours | theirs if key not in _NO_PART_OF_THE_TASK]
+    keys = [key for key in ours if key in theirs and key not in _NO_PART_OF_THE_TASK]
     yield from ((key, ours.get(key), theirs.get(key)) for key in keys if ours.get(key) != theirs.get(key))
     rows = [each.row for each in published.rows]
     for result in found.rows:

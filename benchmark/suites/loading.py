@@ -90,6 +90,8 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[
     checked_name(merged["name"])
     if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in theirs):
         merged["default_methods"] = trained.default_methods()
+    if trained.is_named(merged.get("model")) and isinstance(merged.get("data"), dict):
+        merged["data"] = {"validation_from": "test"} | merged["data"]  # The model may have seen any training image.
     loaded = Suite(**{key: parse_field(Suite, key, value, "") for key, value in merged.items()})
     loaded.our_rows.update(ours["rows"])
     if loaded.selection not in SELECTION_RULES:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.notes import Note, Sentence
+from shortcut_bench.core.notes import Sentence
 from shortcut_bench.datasets import preparation
-from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING
+from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.store.plan import TRAINED_ROW, Row
 
@@ -51,8 +51,7 @@ def trained_model_notes(rows: Sequence[Row], data: preparation.Table, data_root:
     if given is not None and TRAINING not in given:
         raise InputError(
             "the data has no training images, so there is nothing to mend the model with. Its test images are never "
-            "split again.\nMark other images as train and val. They need not be those that the model was trained on. "
+            "trained on.\nMark other images as train and val. They need not be those that the model was trained on. "
             + _TO_SCORE
         )
-    note = "The rows that start from the trained model keep its features, and train only what comes after them."
-    return [note] if given is None or VALIDATING in given else [note, Note("validation_was_seen")]
+    return ["The rows that start from the trained model keep its features, and train only what comes after them."]

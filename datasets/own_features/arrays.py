@@ -1,5 +1,6 @@
 """Features in `.npy` files. They are stored as they are, and the networks standardise them."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,10 @@ class ArrayRows(FeatureRows):
     @property
     def rough_width(self) -> int:
         return int(open_array(next(iter(self.positions))).shape[1])
+
+    def contents(self) -> np.ndarray:
+        rows = (np.asarray(open_array(path)[row], float) for path, own in self.positions.items() for row in [own])
+        return np.array([int.from_bytes(hashlib.sha256(row.tobytes()).digest()[:7]) for own in rows for row in own])
 
     def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe]:
         cached(stem, lambda writer: writer.stream(FILE, len(self), self.batches()))

@@ -20,6 +20,10 @@ class FeatureRows(Stored):
     def rough_width(self) -> int:
         """For estimates."""
 
+    def contents(self) -> np.ndarray | None:
+        """A number for each row that is equal for copies. None if equal rows may be different examples."""
+        return None
+
     @abstractmethod
     def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe]:
         """A cached file of float32 rows, whose folder's name starts as `stem`. Only `training`'s rows are fitted on."""

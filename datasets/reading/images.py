@@ -171,7 +171,7 @@ def _plain(image: Image.Image, preprocessing: Mapping[str, Any]) -> Image.Image:
     """Upright, with 8 bits a channel, and with white behind whatever is transparent."""
     upright = (ImageOps.exif_transpose(image) or image) if _is_turned(image) else image
     if is_deep(image):
-        return Image.fromarray(to_8_bits(upright, *stated_tones(image), preprocessing.get("white_level")))
+        return Image.fromarray(to_8_bits(upright, *stated_tones(image), preprocessing))
     if upright.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
     return upright

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.settings import Probability, added_later
+from shortcut_bench.core.settings import Probability
 from shortcut_bench.datasets.shortcut import Color, Scene, Shortcut, register_shortcut
 
 _NAMED = {(255, 0, 0): "red", (0, 255, 0): "green", (0, 0, 255): "blue"}
@@ -16,9 +16,9 @@ _LUMA = np.array([299, 587, 114], np.uint32)
 @register_shortcut("color")
 @dataclass(frozen=True, kw_only=True)
 class Tint(Shortcut):
-    palette: tuple[Color, ...] = added_later(())
+    palette: tuple[Color, ...] = ()
     """Each class's colour, in order. By default they are evenly spaced hues, starting with red and green."""
-    noise: Probability = added_later(0.0)
+    noise: Probability = 0.0
     """The deviation of Gaussian noise on each channel of an image's colour, as a share of the full range."""
 
     def __post_init__(self) -> None:

@@ -17,6 +17,7 @@ from shortcut_bench.datasets.splits.natural_groups import (
     add_tests,
     as_they_are,
     at_rates,
+    with_class_mix,
 )
 from shortcut_bench.datasets.splits.split_plan import DISTRIBUTIONS, SplitPlan, capped
 
@@ -39,10 +40,10 @@ class NaturalShortcut(NaturalGroups):
                 'Change shortcut.pairs or shortcut.probability, or take the data as it is with shortcut.kind = "none".'
             )
         plan = SplitPlan(images.group_names)
-        for name, split in ((TRAIN, TRAINING), (VALIDATION, VALIDATING)):
-            plan.splits[name] = as_they_are(
-                images, capped(images, at_rates(images, images.rows(split), rates), split, plan)
-            )
+        train = capped(images, at_rates(images, images.rows(TRAINING), rates), TRAINING, plan)
+        validation = with_class_mix(images, at_rates(images, images.rows(VALIDATING), rates), train)
+        plan.splits[TRAIN] = as_they_are(images, train)
+        plan.splits[VALIDATION] = as_they_are(images, capped(images, validation, VALIDATING, plan))
         add_shortcut_free(images, plan)
         add_group_halves(images, plan)
         add_tests(images, plan, rates, agreement_rates(pairs, groups, self.probability, "anti"))

@@ -10,10 +10,10 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.notes import Note
 from shortcut_bench.core.phrases import some
-from shortcut_bench.core.settings import added_later
 from shortcut_bench.datasets.shortcut import register_shortcut
 from shortcut_bench.datasets.splits.image_list import SPLIT_WORDS, TESTING, TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.natural_groups import (
+    UNLIKE,
     NaturalGroups,
     add_group_halves,
     add_plain_test,
@@ -22,19 +22,18 @@ from shortcut_bench.datasets.splits.natural_groups import (
     as_they_are,
     at_rates,
     shares_of,
+    with_class_mix,
 )
 from shortcut_bench.datasets.splits.split_plan import DISTRIBUTIONS, SplitPlan, balanced, capped
 
 RARE = 0.75
 """A pairing is rare if the group's share of that class is under this much of its mean share of a class."""
-_UNLIKE = 0.1
-"""A given validation split is unlike training if, in some class, more than this share is in the wrong group."""
 
 
 @register_shortcut("none")
 @dataclass(frozen=True, kw_only=True)
 class NoShortcut(NaturalGroups):
-    validation: Literal["like_training", "whole"] = added_later("like_training")
+    validation: Literal["like_training", "whole"] = "like_training"
     """`whole` selects on the validation set as it is, as the literature does, even if its groups are balanced."""
 
     def plan_splits(self, images: ImageList) -> SplitPlan:
@@ -100,7 +99,7 @@ class NoShortcut(NaturalGroups):
         train = capped(images, balanced(images, images.rows(TRAINING)), TRAINING, plan)
         rates = shares_of(images.counts(train))
         plan.whole_validation = self.validation == "whole"
-        rows = images.rows(VALIDATING) if plan.whole_validation else _like_training(images, rates, plan)
+        rows = images.rows(VALIDATING) if plan.whole_validation else _like_training(images, train, plan)
         plan.validation_was_cut = len(rows) < len(images.rows(VALIDATING))
         plan.balanced_validation = not plan.validation_was_cut and _is_unlike_training(images, rates)
         validation = capped(images, balanced(images, rows), VALIDATING, plan)
@@ -134,19 +133,20 @@ def _for_every_class(rare: np.ndarray, rates: np.ndarray, images: ImageList, pla
     return np.where(lacking.reshape(-1, 1), lift == lift.min(axis=1, keepdims=True), rare)
 
 
-def _like_training(images: ImageList, rates: np.ndarray, plan: SplitPlan) -> np.ndarray:
+def _like_training(images: ImageList, train: np.ndarray, plan: SplitPlan) -> np.ndarray:
     """Waterbirds' validation split has its groups balanced, which would tell every method about them."""
-    rows = images.rows(VALIDATING)
+    rows, rates = images.rows(VALIDATING), shares_of(images.counts(train))
     if not _is_unlike_training(images, rates):
         return rows
     kept = at_rates(images, rows, rates)
     if set(images.labels[kept]) != set(images.labels[rows]):
         plan.notes.append("The validation images have another mix of groups than training, and cannot be cut to it.")
         return rows
+    kept = with_class_mix(images, kept, train)
     if len(kept) < len(rows):
         plan.notes.append(
             f"Methods without group labels validate on {len(kept):,} of the {len(rows):,} validation images, "
-            "chosen to have training's mix of groups."
+            "chosen to have training's mix of classes and groups."
         )
     return kept
 
@@ -154,4 +154,4 @@ def _like_training(images: ImageList, rates: np.ndarray, plan: SplitPlan) -> np.
 def _is_unlike_training(images: ImageList, rates: np.ndarray) -> bool:
     counts = images.counts(images.rows(VALIDATING))
     distance = np.abs(shares_of(counts) - rates)[counts.any(axis=1)].sum(axis=1).max() / 2
-    return VALIDATING not in images.carved and bool(distance > _UNLIKE)
+    return not images.validation_is_from_training and bool(distance > UNLIKE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.settings import Probability, added_later
+from shortcut_bench.core.settings import Probability
 from shortcut_bench.datasets.shortcut import Shortcut
 
 
@@ -15,7 +15,7 @@ class OnPositives(Shortcut):
 
     probability: Probability = 0.9
     """How often a positive has it in training."""
-    negative_probability: Probability = added_later(0.0)
+    negative_probability: Probability = 0.0
     """How often a negative has it in training."""
     positives: tuple[str, ...] = ()
     """The classes that it marks. By default, the last."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.parts import SEVERAL, combined_names
-from shortcut_bench.core.settings import as_table, field_types, identity, parse
+from shortcut_bench.core.settings import as_table, field_types, parse
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Shortcut, ShortcutKind, register_shortcut
 from shortcut_bench.datasets.source import LabelledImages, Source, check_loaded
 from shortcut_bench.datasets.splits.parts import Member, check_size, naming_the_part
@@ -44,7 +44,7 @@ class Several(ShortcutKind):
 
     def table(self) -> dict[str, Any]:
         """With the defaults filled in. The order is stated, since a digest and a saved plan may sort the keys."""
-        parts = {each.name: {"kind": each.kind_name, **identity(each.kind), **each.group_keys} for each in self.members}
+        parts = {each.name: {"kind": each.kind_name, **as_table(each.kind), **each.group_keys} for each in self.members}
         return {"order": list(parts), **parts}
 
     def fetch(self, data_root: Path) -> None:

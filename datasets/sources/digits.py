@@ -48,12 +48,14 @@ class Digits(Source):
         shares = (1 - self.validation_share - self.test_share, self.validation_share, self.test_share)
         splits = divide(own_labels, np.arange(len(labels)), shares, random_for(self.seed, "splits"))
         splits[labels < 0] = -1
-        # Held-out digits come first, so that they do not change with train_size.
         held_out = np.repeat(np.flatnonzero(splits > 0), self.eval_copies)
         training = random_for(self.seed, "digits").permutation(np.flatnonzero(splits == 0))
-        originals = np.concatenate([held_out, np.resize(training, self.train_size)])
+        parts = {"enlarge": held_out, "enlarge for training": np.resize(training, self.train_size)}
+        originals = np.concatenate(list(parts.values()))
+        # A random stream for each, so that the size of one changes no pixel of the other.
+        images = [_enlarged(digits[rows], self.size, random_for(self.seed, name)) for name, rows in parts.items()]
         return LabelledImages(
-            images=_enlarged(digits[originals], self.size, random_for(self.seed, "enlarge")),
+            images=np.concatenate(images),
             labels=labels[originals],
             class_names=[str(name) for name in self.classes],
             splits=splits[originals],

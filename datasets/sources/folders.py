@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Note, Sentence
-from shortcut_bench.core.settings import added_later
 from shortcut_bench.datasets.reading.cells import tidied
 from shortcut_bench.datasets.reading.dicom import DICOM_SUFFIXES, is_dicom_image
 from shortcut_bench.datasets.reading.finding import entries, files_under, is_image_name
@@ -50,11 +49,11 @@ class Folders(OwnData):
     """Whether each class's folder holds one folder a group."""
     patient_pattern: str | None = None
     """A regular expression for the patient in an image's path below the levels: its first group, or all of it."""
-    levels: tuple[Literal["split", "class", "group", "patient", "any"], ...] | None = added_later(None)
+    levels: tuple[Literal["split", "class", "group", "patient", "any"], ...] | None = None
     """What each level of folders is, from the top."""
-    class_pattern: str | None = added_later(None)
+    class_pattern: str | None = None
     """A regular expression for the class in the file's name, where no folder gives it."""
-    group_pattern: str | None = added_later(None)
+    group_pattern: str | None = None
     """The same for the group."""
 
     path_keys = ("images",)

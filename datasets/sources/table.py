@@ -13,7 +13,6 @@ from shortcut_bench.core.data import NO_GROUP
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Note, Sentence
 from shortcut_bench.core.phrases import listed
-from shortcut_bench.core.settings import added_later
 from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS
 from shortcut_bench.datasets.own_features.arrays import ArrayRows, open_array
 from shortcut_bench.datasets.reading.cells import PROGRAMS_GAPS, gaps_among_numbers, is_blank, tidied
@@ -56,31 +55,33 @@ class Table(OwnData):
     classes: tuple[str | int | float, ...] = ()
     groups: tuple[str | int | float, ...] = ()
     """All the names, in the order wanted. By default they are sorted."""
-    encoding: str | None = added_later(None)
+    encoding: str | None = None
     """The table's, by Python's name for it. UTF-8, UTF-16, UTF-32 and Windows-1252 are read without it."""
-    label_bins: tuple[float, ...] = added_later(())
-    group_bins: tuple[float, ...] = added_later(())
+    label_bins: tuple[float, ...] = ()
+    group_bins: tuple[float, ...] = ()
     """Where to cut a column of numbers. A number on an edge goes in the bin above it."""
-    keep_rows: Conditions | None = added_later(None)
-    drop_rows: Conditions | None = added_later(None)
+    keep_rows: Conditions | None = None
+    drop_rows: Conditions | None = None
     """Columns, and the values in them that choose a row."""
-    allow_blank_patients: bool = added_later(False)
+    allow_blank_patients: bool = False
     """Take each image without a patient as a patient of its own."""
-    allow_missing_images: bool = added_later(False)
+    allow_missing_images: bool = False
     """Use the images that are on disk, and say how many of how many."""
-    allow_multiline_cells: bool = added_later(False)
+    allow_multiline_cells: bool = False
     """Accept a quoted cell whose lines look like rows."""
-    allow_blank_groups: bool = added_later(False)
+    allow_blank_groups: bool = False
     """Use the rows without a group too, for all that needs none."""
-    path_pattern: str | None = added_later(None)
+    allow_equal_rows: bool = False
+    """Take equal rows of features for different examples, and not for copies."""
+    path_pattern: str | None = None
     """In place of `path_column`: a path with columns' names in braces."""
-    image_column: str | None = added_later(None)
+    image_column: str | None = None
     """In its place: a Parquet column that holds the images themselves."""
-    features: Paths | BySplit | None = added_later(None)
+    features: Paths | BySplit | None = None
     """In place of images: a `.npy` file with a row for each of the table's, or one for each of its files."""
-    feature_columns: tuple[str, ...] = added_later(())
+    feature_columns: tuple[str, ...] = ()
     """In place of images: columns of numbers, categories or vectors."""
-    category_columns: tuple[str, ...] = added_later(())
+    category_columns: tuple[str, ...] = ()
     """Those of `feature_columns` whose numbers are codes."""
 
     path_keys = ("file", "images", "features")

@@ -12,12 +12,13 @@ from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDAT
 from shortcut_bench.datasets.splits.sampling import apportion, cap_largest, take
 from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan, capped, class_weights
 
+UNLIKE = 0.1
+"""How far a class's share, or its mix of groups, may be from training's in a set that counts as like training."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class NaturalGroups(ShortcutKind, ABC):
     """The base of the kinds that draw nothing."""
-
-    version = 2
 
     @abstractmethod
     def plan_splits(self, images: ImageList) -> SplitPlan: ...
@@ -47,6 +48,19 @@ def at_rates(images: ImageList, rows: np.ndarray, rates: np.ndarray, may_balance
     for label in usable:
         counts[label] = np.minimum(have[label], apportion(sizes[label], rates[label]))
     return rows[take(images.cells(rows), counts.ravel(), images.random("mixture"))]
+
+
+def with_class_mix(images: ImageList, rows: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """`rows`, cut to the mix of classes in `training` unless they are near it. Each class keeps its mix of groups."""
+    have = images.counts(rows)
+    present = np.flatnonzero(have.any(axis=1))
+    wanted = images.counts(training).sum(axis=1)[present].clip(1)
+    ratios = have.sum(axis=1)[present] / wanted
+    if ratios.max() <= (1 + UNLIKE) * ratios.min():
+        return rows
+    for label, size in zip(present, np.rint(ratios.min() * wanted).clip(1), strict=True):
+        have[label] = apportion(int(size), have[label])
+    return rows[take(images.cells(rows), have.ravel(), images.random("class mix"))]
 
 
 def add_shortcut_free(images: ImageList, plan: SplitPlan) -> None:

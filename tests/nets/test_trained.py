@@ -124,9 +124,15 @@ def test_the_model_is_known_by_its_code_and_weights_and_not_by_its_path(tmp_path
 @pytest.mark.parametrize(
     ("splits", "message"), [(["test"], "nothing to mend the model with"), (["train", "val"], "We do not choose them")]
 )
-def test_test_rows_are_neither_chosen_nor_split_again(tmp_path, splits, message):
+def test_the_user_must_mark_the_test_rows_and_the_training_rows(tmp_path, splits, message):
     with pytest.raises(sb.InputError, match=rf"(?s){message}.*audit --table"):
         plan(write_suite(tmp_path, splits))
+
+
+def test_validation_is_never_held_out_from_images_that_the_model_may_have_seen(tmp_path):
+    splits = sb.load_splits(write_suite(tmp_path, ["train", "test", "test"]) / "s.toml", cache=tmp_path / "cache")
+    numbers = {name: {round(255 * float(x.max())) for x, _ in splits[name]} for name in ("train", "validation")}
+    assert numbers["train"] == {number for number in range(24) if number // 2 % 3 == 0} and numbers["validation"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """The keys that `table` and `folders` share. On `Source`, they could clash with the fields of users' subclasses."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from shortcut_bench.core.settings import Count, added_later
 from shortcut_bench.datasets.reading.cells import tidied
 from shortcut_bench.datasets.reading.names import SPLIT_NAMES
 from shortcut_bench.datasets.source import Source
@@ -14,13 +13,8 @@ SPLIT_NAMES_EXAMPLE = 'data.split_names = {NAME = "train", OTHER = "test"}'
 
 @dataclass(frozen=True, kw_only=True)
 class OwnData(Source):
-    split_names: dict[str, Literal["train", "val", "test", "skip"]] | None = added_later(None)
+    split_names: dict[str, Literal["train", "val", "test", "skip"]] | None = None
     """What the user's own names for the splits mean."""
-    white_level: Count | Literal["brightest"] | None = added_later(None)
-    """The value that is white in grey images of more than 8 bits: 4095 for 12 bits, or each image's brightest."""
-
-    def preprocessing(self) -> dict[str, Any]:
-        return super().preprocessing() | ({"white_level": self.white_level} if self.white_level else {})
 
     def gives_features(self) -> bool:
         return False

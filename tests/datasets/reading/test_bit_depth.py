@@ -1,13 +1,9 @@
-import hashlib
-import os
-
 import numpy as np
 import pytest
 from PIL import Image
-from small_sets import prepared, refusal, tiff, write_image
+from small_sets import prepared, refusal, tiff
 
 from shortcut_bench.datasets.reading.images import read_images
-from shortcut_bench.datasets.stamps import images_stamp
 
 RECIPE = {"channels": 1, "height": 8, "width": 8, "crop": "center", "interpolation": "nearest"}
 DATA = {"source": "folders", "images": "scans", "size": 8, "channels": 1}
@@ -22,14 +18,11 @@ TIFFS = {
 
 
 def write_scans(folder, step):
-    """Each scan holds 0 to 5 steps."""
+    """Each scan holds 0 to 5 steps, and differs from the others in its last two columns."""
     for number in range(12):
         (folder / "scans" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        Image.fromarray((FIFTHS * step).astype(np.uint16)).save(folder / "scans" / "ab"[number % 2] / f"{number}.png")
-
-
-def dark_warnings(folder, **keys):
-    return [warning for warning in prepared(folder, DATA | keys).info.warnings if "dark" in warning]
+        own = np.where(np.arange(64).reshape(8, 8) == 8 * (number // 2) + 6 + number % 2, 1, FIFTHS)
+        Image.fromarray((own * step).astype(np.uint16)).save(folder / "scans" / "ab"[number % 2] / f"{number}.png")
 
 
 @pytest.mark.parametrize("name", TIFFS)
@@ -39,34 +32,25 @@ def test_a_tiff_is_read_as_its_tags_say(tmp_path, name):
     assert np.array_equal(read_images([tmp_path / "scan.tif"], RECIPE)[0, 0], expected)
 
 
-@pytest.mark.parametrize("name", TIFFS)
-def test_only_tiffs_whose_tags_were_once_ignored_miss_an_old_cache(tmp_path, name):
-    path = tmp_path / "scan.TIF"
-    path.write_bytes(TIFFS[name][0])
-    old = hashlib.sha256(os.fsencode(path) + f" {path.stat().st_size} {path.stat().st_mtime_ns}\n".encode())
-    assert (images_stamp([path]) == old.hexdigest()[:16]) == (name in ("black is zero", "white is zero, 8 bits"))
-
-
-def test_12_bits_in_16_are_counted_in_a_warning_that_names_the_key(tmp_path):
+def test_12_bits_in_16_are_refused_until_the_white_level_is_stated(tmp_path):
     write_scans(tmp_path, 819)
-    write_image(tmp_path / "scans/a/bright.png", 0)
     Image.new("L", (8, 8)).save(tmp_path / "scans/a/black.png")
-    (warning,) = dark_warnings(tmp_path)
-    assert "dark: 12." in warning and "data.white_level" in warning and ".png" not in warning
-    assert not dark_warnings(tmp_path, white_level=65535)
+    message = refusal(tmp_path, DATA)
+    assert message.startswith("12 images") and "nearly black; set data.white_level" in message
+    assert np.asarray(prepared(tmp_path, DATA | {"white_level": 65535}).splits["train"].images).max() == 16
 
 
-def test_scans_that_use_all_16_bits_get_no_warning(tmp_path):
+def test_scans_that_use_all_16_bits_need_no_key(tmp_path):
     write_scans(tmp_path, 13107)
-    assert not dark_warnings(tmp_path)
+    assert np.asarray(prepared(tmp_path, DATA).splits["train"].images).max() == 255
 
 
 @pytest.mark.parametrize(("step", "level"), [(819, 4095), (100, "brightest")])
 def test_the_white_level_stretches_the_suites_images_and_new_ones(tmp_path, step, level):
     write_scans(tmp_path, step)
     data = prepared(tmp_path, DATA | {"white_level": level})
-    assert (np.asarray(data.splits["train"].images) == 51 * FIFTHS).all()
-    assert (read_images([tmp_path / "scans/a/0.png"], data.info.preprocessing) == 51 * FIFTHS).all()
+    assert (np.asarray(data.splits["train"].images) == 51 * FIFTHS)[..., :6].all()
+    assert (read_images([tmp_path / "scans/a/0.png"], data.info.preprocessing) == 51 * FIFTHS)[..., :6].all()
 
 
 def test_values_above_the_white_level_are_refused(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
-from small_sets import loaded, noise, prepared, refusal, write_image
+from small_sets import loaded, noise, refusal, write_image
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.reading.images import read_images
@@ -87,7 +87,7 @@ def test_a_volume_a_report_and_unknown_compression_are_refused_with_their_causes
 def test_an_export_without_extensions_is_read_unless_other_images_lie_beside_it(tmp_path):
     for name in ("a/DICOMDIR", *(f"{'ab'[number % 2]}/IM{number:04d}" for number in range(10))):
         save(scan_of(**WINDOW), tmp_path / "scans" / name)
-    assert prepared(tmp_path, DATA).info.images_used == 10
+    assert len(loaded(tmp_path, DATA).images) == 10
     for label in "ab":
         write_image(tmp_path / "scans" / label / "converted.png", 0)
     found = loaded(tmp_path, DATA)

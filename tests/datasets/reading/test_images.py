@@ -109,4 +109,6 @@ def test_odd_metadata_does_not_spoil_sound_pixels(tmp_path):
 
 @pytest.mark.parametrize(("values", "expected"), [([0.0, 0.2], [0, 51]), ([-1.0, 819.0], [0, 51])])
 def test_a_white_level_neither_blackens_floats_up_to_one_nor_yields_to_a_negative_pixel(values, expected):
-    assert to_8_bits(Image.fromarray(np.array([values], np.float32)), False, False, 4095).tolist() == [expected]
+    assert to_8_bits(Image.fromarray(np.array([values], np.float32)), False, False, {"white_level": 4095}).tolist() == [
+        expected
+    ]

@@ -130,12 +130,11 @@ def test_one_shortcuts_strength_leaves_anothers_marks_in_place(cache):
     assert 0 < np.abs(weak.astype(int) - strong).max() < 6
 
 
-def test_order_is_the_order_of_drawing_and_a_hidden_shortcut_is_warned_of(cache):
+def test_order_is_the_order_of_drawing_and_a_hidden_shortcut_is_refused(cache):
     large = PATCH | {"box": [0.5, 0.5, 0.5, 0.5], "color": [9, 9, 9]}
-    covered = made(cache, DIGITS, small=PATCH, large=large).info
+    with pytest.raises(InputError, match="the shortcut large hides small"):
+        made(cache, DIGITS, small=PATCH, large=large)
     on_top = made(cache, DIGITS, small=PATCH, large=large, order=["large", "small"]).info
-    assert "The shortcut large hides small. Move one of them." in covered.warnings
-    assert not any("hides" in warning for warning in on_top.warnings)
     assert on_top.shortcut_names[1] == "large: no patch, small: patch"
 
 

@@ -40,13 +40,7 @@ def test_real_x_rays_have_no_patient_and_no_identical_image_in_two_splits(tmp_pa
     assert np.mean(train.labels == train.shortcuts) == pytest.approx(0.9, abs=0.001)
 
 
-@pytest.mark.parametrize(
-    ("data", "kind", "fingerprint"),
-    [
-        ({"source": "mnist", "label_noise": 0.25}, "color", "908379391e4c97be"),
-        ({"source": "fashion_mnist"}, "domino", "6e2d23bf15439bbf"),
-    ],
-)
-def test_the_fingerprints_that_results_are_filed_under_do_not_drift(tmp_path, data, kind, fingerprint):
-    root = root_with("MNIST", "FashionMNIST")
-    assert prepared(tmp_path, data, {"kind": kind}, root).info.fingerprint == fingerprint
+def test_real_waterbirds_validate_on_trainings_mix(tmp_path):
+    info = prepared(tmp_path, {"source": "waterbirds", "size": 16}, root=root_with("waterbirds")).info
+    assert info.counts["train"] == [[3498, 184], [56, 1057]]
+    np.testing.assert_allclose(info.counts["validation"], [[467, 25], [7, 133]], atol=1)

@@ -6,7 +6,6 @@ import pytest
 from rich.console import Console
 from small_sets import assert_parts_are_disjoint, prepared, refusal, write_image
 
-from shortcut_bench.core.notes import Note
 from shortcut_bench.datasets import source
 from shortcut_bench.datasets.overview import data_pictures, describe
 from shortcut_bench.datasets.preparation import locate, path_free, resolve
@@ -145,11 +144,6 @@ def test_a_wrong_encoding_is_refused_with_its_key(folder, encoding, cause):
     assert cause in message and "data.encoding" in message
 
 
-def test_the_encoding_enters_ids_only_when_it_is_set(folder):
-    assert "encoding" not in resolve(DATA, {}, folder)[0]
-    assert resolve(DATA | {"encoding": "gbk"}, {}, folder)[0]["encoding"] == "gbk"
-
-
 def test_missing_and_damaged_images_are_listed_together(folder):
     (folder / "images/roll/003.png").unlink()
     (folder / "images/roll/010.png").write_bytes(b"")
@@ -175,12 +169,8 @@ def test_made_splits_keep_patients_and_identical_images_together(folder):
         assert training == {number ^ 1 for number in training}
 
 
-def test_identical_images_in_two_given_splits_and_tiny_groups_are_warned_of(folder):
-    write_image(folder / "images/roll/030.png", 0)
-    info = prepared(folder, DATA).info
-    warnings = " ".join(info.warnings)
-    assert Note("leak", {"count": 2}) in info.codes.values()
-    assert "2 images are identical to one in another split" in warnings
+def test_tiny_groups_are_warned_of(folder):
+    warnings = " ".join(prepared(folder, DATA).info.warnings)
     assert "Tiny groups in testing" in warnings and "NA / 1 (3)" in warnings
 
 

@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from small_sets import loaded, prepared, refusal, write_image
 
-from shortcut_bench.datasets.preparation import resolve
-
 DATA = {"source": "table", "file": "labels.csv", "size": 8}
 ONE_HOT = DATA | {"label_column": ["MEL", "NV", "BCC"]}
 
@@ -119,18 +117,6 @@ def test_a_list_may_name_more_images_than_are_on_disk(tmp_path):
     info = prepared(tmp_path, DATA | {"allow_missing_images": True}).info
     assert (info.images_used, info.images_listed) == (12, 40)
     assert not any("repeat" in warning for warning in info.warnings)
-
-
-@pytest.mark.parametrize(
-    ("data", "own_keys"),
-    [
-        (DATA, "file images path_column label_column group_column split_column patient_column classes groups"),
-        ({"source": "folders", "images": "photos"}, "images group_folders patient_pattern"),
-    ],
-)
-def test_keys_that_were_added_later_stay_out_of_ids(tmp_path, data, own_keys):
-    shared = "source size channels crop interpolation seed validation_share test_share label_noise balance_classes"
-    assert set(resolve(data, {}, tmp_path)[0]) == set(f"{shared} max_train max_eval private {own_keys}".split())
 
 
 def write_table(folder, text, images):

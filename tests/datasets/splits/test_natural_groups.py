@@ -16,9 +16,11 @@ def table_of(folder, train, val=((4, 4), (4, 4)), test=((5, 3), (2, 6))):
 
 
 def test_natural_keeps_the_largest_training_set_with_the_asked_agreement(tmp_path):
-    data = prepared(tmp_path, table_of(tmp_path, [[24, 20], [2, 30]]), {"kind": "natural", "probability": 0.8})
+    data = prepared(
+        tmp_path, table_of(tmp_path, [[24, 20], [2, 30]], [[24, 24], [24, 24]]), {"kind": "natural", "probability": 0.8}
+    )
     assert data.info.counts["train"] == [[24, 6], [2, 8]]
-    assert data.info.counts["validation"] == [[4, 1], [1, 4]]
+    assert data.info.counts["validation"] == [[24, 6], [2, 8]]
     assert data.info.counts["shortcut_free_train"] == [[15, 15], [5, 5]]
     assert np.allclose(mix(data.splits["test_train"]), [[0.6, 0.15], [0.05, 0.2]])
     assert np.allclose(mix(data.splits["test_neutral"]), [[0.375, 0.375], [0.125, 0.125]])
@@ -30,10 +32,16 @@ def test_a_perfect_natural_shortcut_trains_on_two_groups_and_tests_on_four(tmp_p
     shortcut = {"kind": "natural", "probability": 1.0, "pairs": [1, 0]}
     counts = prepared(tmp_path, table_of(tmp_path, [[5, 6], [7, 2]]), shortcut).info.counts
     assert counts["train"] == [[0, 6], [7, 0]]
-    assert counts["validation"] == [[0, 4], [4, 0]]
+    assert counts["validation"] == [[0, 3], [4, 0]]
     assert counts["group_fit"] == counts["group_select"] == [[2, 2], [2, 2]]
     assert counts["test_neutral"] == [[5, 3], [2, 6]]
     assert counts["test_anti"] == [[5, 0], [0, 6]]
+
+
+def test_validation_that_is_cut_to_trainings_groups_keeps_its_mix_of_classes_too(tmp_path):
+    info = prepared(tmp_path, table_of(tmp_path, [[18, 2], [2, 18]], [[36, 20], [20, 9]])).info
+    assert info.counts["validation"] == [[9, 1], [1, 9]]
+    assert np.add(info.counts["group_fit"], info.counts["group_select"]).tolist() == [[36, 20], [20, 9]]
 
 
 def test_a_cap_on_testing_spares_the_small_groups(tmp_path):
@@ -97,7 +105,7 @@ def test_waterbirds_keeps_its_official_splits_and_weighs_tests_as_training(tmp_p
     data = prepared(tmp_path, {"source": "waterbirds", "size": 8})
     assert data.info.distributions == ["train", "neutral", "anti", "test"]
     assert (data.info.counts["train"], data.info.counts["test_test"]) == (counts[0], counts[2])
-    assert data.info.counts["validation"] == [[9, 1], [1, 9]]
+    assert data.info.counts["validation"] == [[9, 1], [0, 3]]
     # Right exactly where the background fits the bird: 36 of the 40 training images.
     test = data.splits["test_train"]
     assert np.average(test.labels == test.shortcuts, weights=test.weights) == pytest.approx(0.9)
