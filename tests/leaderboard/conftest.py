@@ -30,7 +30,9 @@ class Board:
 
     def run(self, results, models, suite="digits_patch", **fields):
         store = Store(self.folder / results / suite)
-        write_sweep(store, models, **{"seeds": 3, "search": "first_seed", "source": {"source": "celeba"}} | fields)
+        write_sweep(
+            store, models, **{"seeds": 3, "search": "first_seed", "source": {"source": "celeba", "size": 32}} | fields
+        )
         return store
 
     def publish(self, store):

@@ -64,7 +64,7 @@ def test_published_rows_are_marked_cited_and_have_macros(board, figures, tmp_pat
         ({"training": {"steps": 200}}, {}, "training.steps of the row mine is 200, and the published rows have 100"),
         ({"training": {"steps": 200}}, {"preset": "paper"}, "--preset quick"),
         ({"network": {"channels": [64]}}, {}, "model.channels of the row mine is [64]"),
-        ({}, {"source": {"source": "celeba", "size": 64}}, "data.source is celeba"),
+        ({}, {"source": {"source": "celeba", "size": 64}}, "data.size is 64"),
         ({}, {"size": 240}, "--set data.published_sample=true"),
     ],
 )
