@@ -32,6 +32,11 @@ def each_suite(arguments: Namespace) -> list[Namespace]:
     """The arguments once for each suite. Those of the leaderboard get its protocol, where nothing else is asked for."""
     given, copies = vars(arguments), {}
     set_keys = {text.partition("=")[0].strip() for text in given.get("overrides", ())}
+    if arguments.data_root and not arguments.suite and set_keys.isdisjoint(["data", "data.source"]):
+        raise InputError(
+            f"--data-root is given with no --suite, and the default, {DEFAULT_SUITE}, reads nothing from there.\n"
+            "Name a suite from `list`. For your own images, write a suite file as docs/own-data.md shows."
+        )
     for suite in arguments.suite or [DEFAULT_SUITE]:
         for name, rows in (board_suites() if suite == BOARD else {suite: []}).items():
             usual = {**PROTOCOL, "methods": rows} if rows else {}

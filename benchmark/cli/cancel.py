@@ -29,7 +29,7 @@ def _cancel(store: "Store", arguments: Namespace) -> None:
     from shortcut_bench.launch.slurm.cancelling import cancel_sweep
     from shortcut_bench.launch.slurm.submitted import SubmittedJobs
     from shortcut_bench.reporting.results.sweeps import find_plan
-    from shortcut_bench.store.cache.live_processes import processes_in
+    from shortcut_bench.store.cache.users import processes_in
 
     plan = find_plan(store, arguments.sweep)
     cancelled, others = cancel_sweep(store, None if arguments.all else plan)

@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import errno
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -29,6 +30,11 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes | str) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def content_digest(path: Path) -> str:
+    """Of a text file, whichever line ends it was checked out with."""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """How much memory this process may use."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -17,10 +18,10 @@ def usable_memory() -> int:
     for variable, count in (("SLURM_MEM_PER_NODE", "1"), ("SLURM_MEM_PER_CPU", os.environ.get("SLURM_CPUS_ON_NODE"))):
         with suppress(KeyError, ValueError):
             limits.append(int(os.environ[variable]) * int(count or 1) << 20)
-    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
-        _, controller, group = line.split(":", 2)
+    groups = _OWN_GROUPS.read_text() if _OWN_GROUPS.exists() else ""
+    for controller, group in re.findall(r"^\d+:(memory|):(.*)", groups, re.MULTILINE):
         own = PurePosixPath(group.lstrip("/"))
-        for folder in (own, *own.parents) if controller in _LIMIT_FILES else ():
+        for folder in (own, *own.parents):
             with suppress(OSError, ValueError):  # The file is absent, or says "max".
                 limits.append(int((_GROUPS / controller / folder / _LIMIT_FILES[controller]).read_text()))
     return min(limit for limit in limits if limit > 0)  # To SLURM, 0 means all of the node.

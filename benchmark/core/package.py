@@ -1,8 +1,9 @@
 """Where this package's files lie: to tell them from a user's, and to start another process on the same ones."""
 
-import site
+import re
 import sys
 import sysconfig
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -16,8 +17,13 @@ def folder_of(package: str) -> Path:
 
 
 def is_users(file: Path) -> bool:
-    """Whether the file is neither ours nor a library's."""
-    return not any(file.is_relative_to(folder) for folder in _library_folders())
+    """Whether the file is neither ours nor a library's, wherever on the path that is installed."""
+    if any(file.is_relative_to(folder) for folder in _library_folders()):
+        return False
+    return not any(
+        part.name in ("site-packages", "dist-packages") or part.name in _installed_in(part.parent)
+        for part in (file, *file.parents)
+    )
 
 
 def python_calling(module: str, *arguments: str) -> list[str]:
@@ -43,5 +49,13 @@ def users_classes(kind: type) -> list[type]:
 
 @cache
 def _library_folders() -> list[Path]:
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [*map(folder_of, PACKAGES), *(Path(folder).resolve() for folder in installed)]
+    return [*map(folder_of, PACKAGES), Path(sysconfig.get_path("stdlib")).resolve()]
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The names that `pip install --target` put there. The user's own files may lie beside them."""
+    with suppress(OSError):
+        records = [record.read_text(errors="replace") for record in folder.glob("*.dist-info/RECORD")]
+        return set(re.findall(r"^[^/,\n]+", "\n".join(records), re.MULTILINE))
+    return set()

@@ -5,11 +5,14 @@ import socket
 import time
 from collections.abc import Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from shortcut_bench.core.code_versions import imported_files
 from shortcut_bench.core.errors import InputError, check_count, unknown_name
+from shortcut_bench.core.files import content_digest
 from shortcut_bench.core.folders import Folders
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.machine import DEVICES
@@ -93,7 +96,10 @@ def launch_at(site: Site, request: "Request", split: str = "test", rerun: Sequen
     from shortcut_bench.suites.planning import make_plan
 
     origin = digest([socket.gethostname(), str(site.folders.results)])
-    plan = msgspec.structs.replace(make_plan(request), started=time.time(), origin=origin)
+    plan = make_plan(request)
+    files = {*map(Path, plan.suite_files), *(file for plugin in plan.plugins for file in imported_files(Path(plugin)))}
+    sources = [(str(file), content_digest(file)) for file in sorted(files)]
+    plan = msgspec.structs.replace(plan, started=time.time(), origin=origin, sources=sources)
     store = Store(site.folders.results / plan.suite)
     check_report_files(store.folder, [*plan.users_files(), *plan.suite_files])
     return Launch(**vars(site), plan=plan, store=store, split=split, rerun=ids_to_rerun(plan, rerun))

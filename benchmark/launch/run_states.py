@@ -12,7 +12,7 @@ from shortcut_bench.launch.slurm.commands import Queue, SlurmUnreachable, read_q
 from shortcut_bench.launch.slurm.submitted import SUCCEEDED, Submission, SubmittedJobs, live_assignments
 from shortcut_bench.runs.recording import known_fingerprint
 from shortcut_bench.selection.search import Choices
-from shortcut_bench.store.cache.live_processes import processes_in
+from shortcut_bench.store.cache.users import processes_in
 from shortcut_bench.store.heartbeats import seconds_since_beats
 from shortcut_bench.store.plan import Plan, PlannedRun, RunKey, distinct_runs, key_of
 from shortcut_bench.store.store import Store
@@ -103,12 +103,9 @@ def run_states(
             states[key] = RunState(states[key].run, "running" if running else "pending", cause, log)
 
     for process in processes_in(submitted.folder) if local else []:
-        training = set(process.training)
         for key, seen in states.items():
-            if stood_for[key] in training and seen.state != "done":
-                states[key] = RunState(seen.run, "running")
-            elif process.sweep_id == plan.sweep_id and seen.state != "running" and is_open(key, process.since):
-                states[key] = RunState(seen.run, "pending")
+            if process.sweep_id == plan.sweep_id and seen.state != "running" and is_open(key, process.since):
+                states[key] = RunState(seen.run, "running" if stood_for[key] in idle else "pending")
     return [
         seen._replace(idle_seconds=idle.get(stood_for[key])) if seen.state == "running" else seen
         for key, seen in states.items()

@@ -4,7 +4,6 @@
 <suite>/sources/                 the suite files and the plugins, for people to read. Nothing ever runs them.
 """
 
-import io
 import os
 import re
 import zipfile
@@ -17,16 +16,19 @@ from tempfile import TemporaryDirectory
 import msgspec
 from msgspec.structs import replace
 
-from shortcut_bench.core.code_versions import imported_files
-from shortcut_bench.core.console import warn
-from shortcut_bench.core.errors import DamagedFile, InputError
-from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.console import say, warn
+from shortcut_bench.core.errors import DamagedFile, InputError, NewerFormat
+from shortcut_bench.core.files import content_digest, replacing
 from shortcut_bench.core.folders import without_folders
 from shortcut_bench.store.plan import Plan
-from shortcut_bench.store.store import PICTURES, PREDICTIONS, Store
+from shortcut_bench.store.store import PICTURES, PREDICTIONS, RECORD, Store
 
+MOST_MEMBERS = 50_000
+MOST_JSON_MB, MOST_MB = 64, 20_000
+FREE_MB, MOST_GROWTH = 200, 50
+"""Unpacked, with its arrays, a pack may take FREE_MB and MOST_GROWTH times its own size."""
 _MEMBER = re.compile(r"[^/]+/((sweeps|data)/[^/]+\.json|runs/[^/]+/[^/]+\.(json|npz)|sources/.+)")
-_MOST_BYTES = 20 * 2**30
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, DamagedFile)
 
 
 def is_pack(path: Path) -> bool:
@@ -41,12 +43,13 @@ def holds_a_pack(path: Path) -> bool:
 
 
 def write_pack(stores: Sequence[Store], path: Path) -> None:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as pack:
-        for store in stores:
-            for name, content in _files(store):
-                pack.writestr(f"{store.folder.name}/{name}", content)
-    write_atomically(path, buffer.getvalue())
+    with replacing(path) as temporary:
+        with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as pack:
+            for store in stores:
+                for name, content in _files(store):
+                    pack.writestr(f"{store.folder.name}/{name}", content)
+        if excess := _excess(temporary):
+            raise InputError(f"this pack would hold {excess}.\nPack fewer suites with --suite, or hand on the folder.")
 
 
 @contextmanager
@@ -59,19 +62,56 @@ def opened(results: Sequence[Path]) -> Iterator[list[Path]]:
 def _unpacked(path: Path, folder: Path) -> Path:
     if not is_pack(path):
         return path
+    if not path.exists():
+        raise InputError(f"there is no file {path}.\nGive --results the file that `pack` wrote.")
     try:
+        if excess := _excess(path):
+            raise InputError(f"{path} holds {excess}.\nIf you trust it, unzip it and give --results that folder.")
         with zipfile.ZipFile(path) as pack:
-            members = [each for each in pack.infolist() if each.filename.endswith((".json", PREDICTIONS))]
-            if sum(each.file_size for each in members) > _MOST_BYTES:
-                raise InputError(f"{path} holds over {_MOST_BYTES // 2**30} GB.\nUnpack it, and give that folder.")
-            pack.extractall(folder, members)
-    except FileNotFoundError:
-        raise InputError(f"there is no file {path}.\nGive --results the file that `pack` wrote.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{path} is cut short or is not a pack ({error}).\nAsk for it again.") from None
+            pack.extractall(folder, [name for name in pack.namelist() if name.endswith((RECORD, PREDICTIONS))])
+        for suite in folder.glob("*/"):
+            with suppress(NewerFormat):  # Whoever reads it says so.
+                _read_through(Store(suite))
+    except _UNREADABLE as error:
+        cause = str(error).replace(f"{folder}{os.sep}", "")
+        raise InputError(f"{path} is cut short, damaged or no pack: {cause}. Ask for it again.") from None
     if not any(folder.glob("*/sweeps")):
         raise InputError(f"{path} holds no results.\nMake it with `pack`.")
     return folder
+
+
+def _read_through(store: Store) -> None:
+    """`pack` leaves damaged files out, so one that is there spoils the whole."""
+    for sweep_id in store.sweep_ids():
+        store.read_plan(sweep_id)
+    for path in store.folder.glob("runs/*/*.json"):
+        if (record := store.read_record(path.parent.name, path.stem)) and record.status == "done":
+            rules = [None, *record.stopping.best] if record.stopping else [None]
+            for rule in {record.ending(PREDICTIONS, rule): rule for rule in rules}.values():
+                store.read_predictions(record, rule)
+
+
+def _excess(path: Path) -> str:
+    """Which limit the zip file is past, if any. zipfile never reads more than the sizes that a file declares."""
+    too_many = f"over {MOST_MEMBERS:,} files, which is the limit"
+    with path.open("rb") as file:  # ZipFile would first build an object for each member, however many there are.
+        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    if end and end[zipfile._ECD_SIZE] > 1000 * MOST_MEMBERS:  # type: ignore[attr-defined]
+        return too_many
+    most, total = min(MOST_MB, FREE_MB + MOST_GROWTH * path.stat().st_size / 1e6), 0.0
+    with zipfile.ZipFile(path) as pack:
+        if len(pack.infolist()) > MOST_MEMBERS:
+            return too_many
+        for member in pack.infolist():
+            total += member.file_size / 1e6
+            if member.filename.endswith(RECORD) and member.file_size > MOST_JSON_MB * 1e6:
+                return f"a JSON file of over {MOST_JSON_MB} MB, which is the limit"
+            if member.filename.endswith(PREDICTIONS) and total <= most:
+                with suppress(zipfile.BadZipFile), pack.open(member) as inner, zipfile.ZipFile(inner) as arrays:
+                    total += sum(array.file_size for array in arrays.infolist()) / 1e6
+            if total > most:
+                return f"over {most:,.0f} MB once it is unpacked, which is the limit for a pack of its size"
+    return ""
 
 
 def _files(store: Store) -> Iterator[tuple[str, bytes]]:
@@ -79,32 +119,44 @@ def _files(store: Store) -> Iterator[tuple[str, bytes]]:
     for sweep_id in store.sweep_ids():
         with _skipping_damage():
             plans += filter(None, [store.read_plan(sweep_id)])
+    plans, sources = _as_they_were_run(plans)
+    run_ids = {run_id for plan in plans for row in plan.rows for each in row.candidates for run_id in each.run_ids}
     yield from ((f"sweeps/{plan.sweep_id}.json", msgspec.json.encode(without_folders(plan))) for plan in plans)
     yield from ((f"data/{path.name}", path.read_bytes()) for path in sorted(store.folder.glob("data/[!.]*.json")))
     for path in sorted(store.folder.glob("runs/*/[!.]*.json")):
         with _skipping_damage():
-            if record := store.read_record(path.parent.name, path.stem):
+            if path.stem in run_ids and (record := store.read_record(path.parent.name, path.stem)):
                 kept = {e: c for e, c in record.checksums.items() if e.endswith(PREDICTIONS) and e != PICTURES}
                 files = {ending: store.read_file(record, ending) for ending in kept}
-                files[path.suffix] = msgspec.json.encode(without_folders(replace(record, checksums=kept)))
+                files[RECORD] = msgspec.json.encode(without_folders(replace(record, checksums=kept)))
                 yield from ((f"runs/{path.parent.name}/{path.stem}{ending}", files[ending]) for ending in files)
-    yield from _sources(plans)
+    root = os.path.commonpath([file.parent for file in sources]) if sources else ""
+    for file in sorted(sources):
+        say(f"Adding {file}, for people to read.")
+        yield f"sources/{file.relative_to(root).as_posix()}", file.read_bytes()
 
 
-def _sources(plans: list[Plan]) -> Iterator[tuple[str, bytes]]:
-    used: dict[Path, float] = {}
-    for plan in sorted(plans, key=lambda plan: plan.started):
-        for file in map(Path, [*plan.suite_files, *plan.plugins]):
-            helpers = imported_files(file) if file.suffix == ".py" and file.is_file() else {file}
-            used |= dict.fromkeys(helpers, plan.started)
-    present = sorted(file for file in used if file.is_file())
-    for file, started in used.items():
-        if file not in present:
-            warn(f"{file} is gone, so the pack lacks it.")
-        elif file.stat().st_mtime > started:
-            warn(f"{file} has changed since it was run. The pack holds it as it is now.")
-    root = os.path.commonpath([file.parent for file in present]) if present else ""
-    yield from ((f"sources/{file.relative_to(root).as_posix()}", file.read_bytes()) for file in present)
+def _as_they_were_run(plans: list[Plan]) -> tuple[list[Plan], set[Path]]:
+    """The sweeps that today's plugins made, and those of the user's files that are as these sweeps read them."""
+    kept, sources, seen = [], set[Path](), set[Path]()
+    for plan in sorted(plans, key=lambda plan: -plan.started):
+        digests = {Path(file): digest for file, digest in plan.sources}
+        same = {file for file in digests if file.is_file() and content_digest(file) == digests[file]}
+        edited = [file for file in digests.keys() - same if file.suffix == ".py" and file.is_file()]
+        if edited and not seen.issuperset(map(Path, plan.plugins)):
+            raise InputError(
+                f"{min(edited)} has changed since sweep {plan.sweep_id} of {plan.suite} ran it.\n"
+                f"Undo the change, delete sweeps/{plan.sweep_id}.json, or run it again: {plan.command}"
+            )
+        if edited:
+            say(f"Leaving out sweep {plan.sweep_id}, which ran an earlier version of {min(edited)}.")
+            continue
+        for file in sorted(digests.keys() - same - seen):
+            warn(f"{file} is gone or has changed, so the pack lacks it. The sweep's settings are all in its plan.")
+        kept.append(plan)
+        sources |= same
+        seen |= digests.keys()
+    return kept, sources
 
 
 @contextmanager

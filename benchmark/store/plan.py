@@ -145,6 +145,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Of the sentences in `notes` that have one."""
     suite_files: list[str] = []
     """The user's suite file, and those of the user's that it extends."""
+    sources: list[tuple[str, str]] = []
+    """Those files, the plugins and the user's files that they import, each with its `content_digest` as it ran."""
 
     @property
     def coded_notes(self) -> list[Note]:

@@ -126,9 +126,11 @@ class Store:
 
     def read_predictions(self, record: Record, rule: str | None = None) -> dict[str, Predictions]:
         content = self.read_file(record, record.ending(PREDICTIONS, rule))
-        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            splits = dict.fromkeys(name.rpartition(".")[0] for name in arrays.files)
-            return {split: Predictions(*(arrays[f"{split}.{name}"] for name in _ARRAYS)) for split in splits}
+        try:
+            return _decode_predictions(content)
+        except Exception as error:  # Anyone can write a checksum, and zipfile and NumPy raise many types.
+            path = self.run_path(record.fingerprint, record.run_id, record.ending(PREDICTIONS, rule))
+            raise DamagedFile(f"{path} is damaged ({error})") from None
 
     def read_pictures(self, record: Record) -> list[Picture]:
         return decode_pictures(self.read_file(record, PICTURES)) if PICTURES in record.checksums else []
@@ -147,6 +149,17 @@ def _encode_predictions(predictions: Mapping[str, Predictions]) -> bytes:
     return buffer.getvalue()
 
 
+def _decode_predictions(content: bytes) -> dict[str, Predictions]:
+    with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
+        splits = dict.fromkeys(name.rpartition(".")[0] for name in arrays.files)
+        found = {split: [arrays[f"{split}.{name}"] for name in _ARRAYS] for split in splits}
+    for split, (scores, labels, *others) in found.items():
+        is_even = scores.ndim == 2 and all(each.shape == scores.shape[:1] for each in (labels, *others))
+        if not is_even or not np.isin(labels, np.arange(scores.shape[1])).all():
+            raise ValueError(f"the scores and labels of {split} do not fit each other")
+    return {split: Predictions(*each) for split, each in found.items()}
+
+
 def _read_json(path: Path, kind: type[T], upgraded: Callable[[Table], Table] = dict) -> T | None:
     try:
         content = path.read_bytes()
@@ -160,5 +173,5 @@ def _read_json(path: Path, kind: type[T], upgraded: Callable[[Table], Table] = d
         return msgspec.json.decode(content, type=kind)
     except FileNotFoundError:
         return None
-    except (msgspec.DecodeError, UnicodeDecodeError, LookupError, TypeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, LookupError, TypeError, RecursionError) as error:
         raise DamagedFile(f"{path} is damaged ({error})") from None

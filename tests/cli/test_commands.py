@@ -7,6 +7,7 @@ import pytest
 import torch
 from small_sweeps import ended, obedient
 
+from shortcut_bench.cli import main
 from shortcut_bench.launch.launching import plan_launch
 from shortcut_bench.launch.options import RunOptions
 
@@ -124,7 +125,7 @@ def test_clean_deletes_only_what_was_put_in_the_cache(sweep):
     assert sweep.run(*obedient(1), "--cache", str(cache)) == 0
 
     def files():
-        return {path for path in cache.rglob("*") if path.is_file() and path.name != "door.lock"}
+        return {path for path in cache.rglob("*") if path.is_file()}
 
     before = files()
     assert sweep.run("--cache", str(cache), "--dry-run", command="clean") == 0
@@ -156,3 +157,9 @@ def test_prepare_works_in_an_ascii_locale(sweep):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     status, output = ended(sweep.start(command="prepare", **ascii_only))
     assert status == 0 and "fingerprint" in output
+
+
+@pytest.mark.parametrize("command", ["run", "prepare", "doctor"])
+def test_a_data_root_with_no_suite_does_not_plan_the_digits(tmp_path, capsys, command):
+    assert main([command, "--data-root", str(tmp_path), "--results", str(tmp_path / "results")]) == 2
+    assert "--data-root is given with no --suite" in capsys.readouterr().err and not list(tmp_path.iterdir())

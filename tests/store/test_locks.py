@@ -1,5 +1,3 @@
-import errno
-import fcntl
 import os
 import signal
 import subprocess
@@ -16,9 +14,9 @@ from pathlib import Path
 def refuse(*_):
     raise OSError(errno.ENOSYS, "Function not implemented")
 
-if sys.argv[2] == "no flock":
-    fcntl.flock = refuse
-socket.gethostname = lambda: "another-node"  # So that its death cannot be told from its process id.
+fcntl.flock = refuse
+if sys.argv[2] == "another node":
+    socket.gethostname = lambda: "another-node"  # So that its death cannot be told from its process id.
 from shortcut_bench.store.cache import locks
 locks.LEASE_SECONDS = 3.0
 with locks.locked(Path(sys.argv[1])):
@@ -27,17 +25,11 @@ with locks.locked(Path(sys.argv[1])):
 """
 
 
-@pytest.mark.parametrize("file_system", ["flock", "no flock"])
 @pytest.mark.slow
-def test_a_lock_keeps_others_out_while_its_holder_lives_and_not_after(tmp_path, monkeypatch, file_system):
-    def refuse(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    if file_system == "no flock":
-        monkeypatch.setattr(fcntl, "flock", refuse)
+def test_a_lock_keeps_others_out_while_its_holder_lives_and_not_after(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
     waits, path = [], tmp_path / "lock"
-    with subprocess.Popen([sys.executable, "-c", HOLDER, path, file_system], stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen([sys.executable, "-c", HOLDER, path, "another node"], stdout=subprocess.PIPE) as holder:
 
         def outlast_a_lease_then_kill_the_holder(seconds):
             waits.append(seconds)
@@ -55,8 +47,12 @@ def test_a_lock_keeps_others_out_while_its_holder_lives_and_not_after(tmp_path, 
     assert not locks.is_held(path)
 
 
-def test_a_lease_that_nobody_renews_does_not_count_as_held(tmp_path):
-    (tmp_path / "lock.lease").touch()
-    assert locks.is_held(tmp_path / "lock")
-    os.utime(tmp_path / "lock.lease", (0, 0))
-    assert not locks.is_held(tmp_path / "lock")
+def test_a_lock_counts_as_held_until_its_holder_dies_here_or_stops_renewing_it_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
+    for node in ("this node", "another node"):
+        with subprocess.Popen([sys.executable, "-c", HOLDER, tmp_path / node, node], stdout=subprocess.PIPE) as holder:
+            held = holder.stdout.readline() == b"held\n" and locks.is_held(tmp_path / node)
+            holder.kill()
+        assert held and locks.is_held(tmp_path / node) == (node == "another node")
+    os.utime(tmp_path / "another node.lease", (0, 0))
+    assert not locks.is_held(tmp_path / "another node")

@@ -26,7 +26,7 @@ from shortcut_bench.launch.slurm import script
 from shortcut_bench.launch.slurm.code_copy import CodeCopy
 from shortcut_bench.launch.slurm.commands import cancel_jobs, read_queue
 from shortcut_bench.launch.slurm.sbatch import check_slurm, sbatch
-from shortcut_bench.store.cache.locks import has_flock, is_held, locked
+from shortcut_bench.store.cache.locks import is_held, locked
 from shortcut_bench.store.cache.users import using_cache
 
 _JOB_MINUTES = 15
@@ -56,9 +56,6 @@ def examine_a_node(examination: Examination, minutes_in_queue: float) -> Iterato
     except OSError as error:
         yield Check("slurm", False, f"cannot write {error.filename}: {error.strerror}.\nMend `disk` first.")
         return
-    finally:
-        with suppress(OSError):
-            lock.unlink()
     yield Check("slurm", True, f"sbatch took job {job_id} with your settings.")
     checks = list(_findings(folder, job_id, places))
     if all(check.ok for check in checks):
@@ -66,15 +63,13 @@ def examine_a_node(examination: Examination, minutes_in_queue: float) -> Iterato
     yield from (msgspec.structs.replace(check, check=f"node: {check.check}") for check in checks)
 
 
-def on_the_node(examination: Examination, folder: Path, lock: Path, login_has_flock: bool) -> None:
+def on_the_node(examination: Examination, folder: Path, lock: Path) -> None:
     os.environ[OFFLINE] = "1"  # As in a sweep's jobs.
-    if has_flock(lock.parent) == login_has_flock and is_held(lock):
+    if is_held(lock):
         checks = [Check("shared locks", True, f"{socket.gethostname()} sees a lock that the login node holds.")]
     else:
         cause = f"{socket.gethostname()} does not see a lock that the login node holds in the cache."
-        checks = [
-            Check("shared locks", False, f"{cause}\nMove --cache, or have it mounted with flock, not localflock.")
-        ]
+        checks = [Check("shared locks", False, f"{cause}\n{_CURES['cache']}")]
     write_atomically(folder / "checks.json", msgspec.json.encode([*checks, *examination.of_everything()]))
 
 
@@ -91,7 +86,7 @@ def _submit(
     # In the shell, since Python cannot start on a node that lacks one of these.
     looks = [f"test -e {shlex.quote(str(path))} || echo {_UNSEEN} {what}" for what, path in places.items()]
     parameters["setup"] = [*parameters["setup"], *looks]
-    calls = [(examination, folder, lock, has_flock(lock.parent))]
+    calls = [(examination, folder, lock)]
     return name, sbatch(on_the_node, calls, kind="doctor's", folder=folder, code=code, parameters=parameters)
 
 

@@ -16,7 +16,7 @@ from shortcut_bench.core.phrases import counted
 from shortcut_bench.datasets import preparation
 from shortcut_bench.nets.encoders import is_from_hub
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
-from shortcut_bench.store.cache.locks import LEASE_SECONDS, has_flock, is_held, locked
+from shortcut_bench.store.cache.locks import LEASE_SECONDS, is_held, locked
 from shortcut_bench.store.plan import distinct_runs
 from shortcut_bench.suites.planning import Request, load_with_plugins, make_plan, variants_of
 from shortcut_bench.training.devices import choose_device
@@ -87,9 +87,7 @@ def locks(folders: Folders) -> str:
         with _scratch(flag, folder) as scratch, locked(Path(scratch, "lock")):
             if not is_held(Path(scratch, "lock")):
                 raise InputError(f"a lock in {folder} keeps nobody out.\nMove {flag} to another file system.")
-    if lacking := [str(folder) for folder in (folders.results, folders.cache) if not has_flock(folder)]:
-        return f"There is no flock in {lacking[0]}, so a killed job's locks lapse after {LEASE_SECONDS:g} seconds."
-    return "flock works in the results and in the cache."
+    return f"They work in the results and the cache. Those of a job that is killed lapse in {LEASE_SECONDS:g} seconds."
 
 
 def _scratch(flag: str, folder: Path) -> tempfile.TemporaryDirectory[str]:

@@ -14,8 +14,7 @@ from shortcut_bench.launch.local.supervisor import Supervisor
 from shortcut_bench.launch.local.worker import train
 from shortcut_bench.launch.packing import Job, pack_by_count
 from shortcut_bench.launch.settings import LocalSettings
-from shortcut_bench.store.cache.live_processes import announced
-from shortcut_bench.store.plan import key_of
+from shortcut_bench.store.cache.users import announced
 from shortcut_bench.suites.in_notebooks import only_in_this_process
 
 
@@ -44,7 +43,7 @@ def train_locally(launch: Launch, groups: list[Job], started: float) -> None:
     here = os.name != "posix" or (not fork and bool(only_in_this_process(plan)))
     say(f"Training {counted(n_runs, 'run')} in {'this process' if here else counted(len(devices), 'worker')}.")
     with (
-        announced(launch.store.folder / "jobs", plan.suite, plan.sweep_id, started) as tell,
+        announced(launch.store.folder / "jobs", plan.suite, plan.sweep_id, started),
         Progress(n_runs) as progress,
     ):
         if here:
@@ -57,7 +56,6 @@ def train_locally(launch: Launch, groups: list[Job], started: float) -> None:
                 progress,
                 fork=fork,
                 run_by_run=on_cpu,
-                on_change=lambda runs: tell([*map(key_of, runs)]),
                 on_idle_slot=_load_reporting,
             ).train(jobs)
 

@@ -49,7 +49,6 @@ class Supervisor:
         *,
         fork: bool = False,
         run_by_run: bool = False,
-        on_change: Callable[[list[PlannedRun]], None] = lambda training: None,
         on_idle_slot: Callable[[], None] = lambda: None,
     ) -> None:
         """With `run_by_run`, a worker that has nothing left takes runs from another's job."""
@@ -57,7 +56,7 @@ class Supervisor:
         self._progress = progress
         self._fork = fork
         self._run_by_run = run_by_run
-        self._on_change, self._on_idle_slot = on_change, on_idle_slot
+        self._on_idle_slot = on_idle_slot
         self._queue: deque[Job] = deque()
         self._retries: deque[Job] = deque()
 
@@ -67,11 +66,8 @@ class Supervisor:
         store, own = self._slots[0].setup.store, {key_of(run) for job in jobs for run in job.runs}
         for left_by_an_earlier_try in own.intersection(seconds_since_beats(store)):
             stop_beating(store, left_by_an_earlier_try)
-        shown: list[PlannedRun] = []
         try:
             while busy := [slot for slot in self._slots if slot.job or self._start_next(slot)]:
-                if shown != (training := [run for slot in busy for run in slot.training]):
-                    self._on_change(shown := training)
                 if len(busy) < len(self._slots):
                     self._on_idle_slot()
                 wait([slot.worker.connection for slot in busy if slot.worker], timeout=0.5)

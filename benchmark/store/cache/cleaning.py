@@ -8,8 +8,8 @@ from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.phrases import counted
-from shortcut_bench.store.cache.live_processes import processes_in
-from shortcut_bench.store.cache.users import USERS, closed_to_newcomers, noted_jobs
+from shortcut_bench.store.cache.locks import locked
+from shortcut_bench.store.cache.users import CLEANING_LOCK, USERS, processes_in
 
 _DIGEST = "[0-9a-f]{16}"
 _OURS = {
@@ -40,9 +40,7 @@ def size_of(entries: list[Path]) -> int:
 
 def clean(cache: Path, queued_jobs: Callable[[], Collection[str]]) -> int:
     """Returns the bytes freed. `queued_jobs` names the SLURM jobs in the queue, or raises InputError."""
-    if not cached_entries(cache):
-        return 0
-    with closed_to_newcomers(cache):
+    with locked(cache / CLEANING_LOCK, "another `clean` to finish"):
         _check_unused(cache, queued_jobs)
         entries = cached_entries(cache)
         freed = size_of(entries)
@@ -63,10 +61,10 @@ def _check_unused(cache: Path, queued_jobs: Callable[[], Collection[str]]) -> No
             f"{cache} is in use: process {processes[0].pid} is working on {processes[0].suite}.\n"
             "Wait for it or stop it, then clean again."
         )
-    if not (noted := noted_jobs(cache)):
+    if not (noted := {path.stem for path in (cache / USERS).glob("*.job")}):
         return
     try:
-        queued = sorted(noted.keys() & set(queued_jobs()))
+        queued = sorted(noted.intersection(queued_jobs()))
     except InputError as error:
         raise InputError(
             f"SLURM jobs were given {cache}, and whether they are over is unknown: {str(error).splitlines()[0]}\n"

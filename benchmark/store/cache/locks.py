@@ -1,20 +1,20 @@
-"""File locks that a killed holder never keeps."""
+"""Locks that work on any file system, and that a killed holder never keeps.
 
-import errno
-import os
-import tempfile
+Each is a lease: a marker file that its holder renews. flock would not do, since Lustre and NFS may refuse it, or grant
+it on each node separately.
+"""
+
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+from filelock import SoftFileLease, Timeout
 
 from shortcut_bench.core.console import say
 
 LEASE_SECONDS = 60.0
-"""Without flock, a holder renews a marker file, and one that has stood still for this long is taken over."""
+"""A marker that has stood still for this long is taken over. That of a dead process on this machine is at once."""
 _SECONDS_BETWEEN_TRIES = 0.1
 _SECONDS_OF_SILENCE = 2.0
 
@@ -26,59 +26,30 @@ on_waiting: list[Callable[[], None]] = []
 def locked(path: Path, waiting_for: str = "", sleep: Callable[[float], None] = time.sleep) -> Iterator[None]:
     """Hold the lock at `path`. With `waiting_for`, a long wait is announced."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock, started = _lock(path), time.monotonic()
-    while not _take(lock):
-        if waiting_for and time.monotonic() - started > _SECONDS_OF_SILENCE:
-            say(f"Waiting for {waiting_for}.")
-            waiting_for = ""
-        for listener in on_waiting:
-            listener()
-        sleep(_SECONDS_BETWEEN_TRIES)
+    lease, started = SoftFileLease(f"{path}.lease", lease_duration=LEASE_SECONDS), time.monotonic()
+    while not lease.is_locked:
+        try:
+            lease.acquire(blocking=False)
+        except Timeout:
+            if waiting_for and time.monotonic() - started > _SECONDS_OF_SILENCE:
+                say(f"Waiting for {waiting_for}.")
+                waiting_for = ""
+            for listener in on_waiting:
+                listener()
+            sleep(_SECONDS_BETWEEN_TRIES)
     try:
         yield
     finally:
-        lock.release()
+        lease.release()
 
 
 def is_held(path: Path) -> bool:
-    if _lease_path(path).exists():
+    marker = Path(f"{path}.lease")
+    with suppress(FileNotFoundError):
         # Waiting for a lease to lapse would take too long here. The margin allows for another machine's clock.
-        return time.time() - _lease_path(path).stat().st_mtime < 5 * LEASE_SECONDS
-    if not path.exists():
-        return False
-    try:
-        with FileLock(path, timeout=_SECONDS_BETWEEN_TRIES):
-            return False
-    except Timeout:
-        return True
-
-
-@cache
-def has_flock(folder: Path) -> bool:
-    """Lustre and some NFS mounts refuse flock."""
-    if os.name != "posix":
-        return True
-    import fcntl
-
-    with tempfile.TemporaryFile(dir=folder, prefix=".") as file:
-        try:
-            fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-    return True
-
-
-def _lock(path: Path) -> BaseFileLock:
-    return FileLock(path) if has_flock(path.parent) else SoftFileLease(_lease_path(path), lease_duration=LEASE_SECONDS)
-
-
-def _lease_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.lease")
-
-
-def _take(lock: BaseFileLock) -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return False
-    return True
+        if time.time() - marker.stat().st_mtime < 5 * LEASE_SECONDS:
+            try:
+                SoftFileLease(marker, lease_duration=LEASE_SECONDS).acquire(_SECONDS_BETWEEN_TRIES).lock.release()
+            except Timeout:
+                return True
+    return False

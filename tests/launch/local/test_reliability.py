@@ -52,6 +52,7 @@ def test_ctrl_c_and_sigkill_resume_from_the_checkpoint_to_the_same_numbers(sweep
     process = sweep.start(*command)
     worker, _ = sweep.waiting(1)
     process.kill()
+    process.wait()
     until(lambda: not is_alive(worker), "the worker to die with its parent")
     assert sweep.run(command="status") == 0
     assert "1 done, 0 running, 0 pending, 0 failed, 1 missing" in capsys.readouterr().out
