@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from shortcut_bench.models.model import Model
     from shortcut_bench.nets.encoders import register_encoder
     from shortcut_bench.nets.networks import Networks
-    from shortcut_bench.reporting.frame import load_results
+    from shortcut_bench.reporting.loading import load_results
     from shortcut_bench.training.batches import Batch
     from shortcut_bench.training.objective import CrossEntropy, Objective, ParameterGroup
     from shortcut_bench.training.trainer import Trainer
@@ -46,7 +46,7 @@ _HOMES = {
     "datasets.source": "LabelledImages Source register_source",
     "nets.encoders": "register_encoder",
     "nets.networks": "Networks",
-    "reporting.frame": "load_results",
+    "reporting.loading": "load_results",
     "training.batches": "Batch",
     "training.objective": "CrossEntropy Objective ParameterGroup",
     "training.trainer": "Trainer",

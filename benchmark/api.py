@@ -22,7 +22,7 @@ from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.running import run_sweep
 from shortcut_bench.models.model import Model
 from shortcut_bench.nets.placement import device_of
-from shortcut_bench.reporting.frame import load_results
+from shortcut_bench.reporting.loading import load_results
 from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
 from shortcut_bench.runs.evaluation import predict_split

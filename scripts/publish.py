@@ -19,8 +19,9 @@ from shortcut_bench.reporting.build import report_texts, write_report
 from shortcut_bench.reporting.escaping import markdown
 from shortcut_bench.reporting.outputs import write_if_changed
 from shortcut_bench.reporting.results.findings import Findings, gather
+from shortcut_bench.reporting.results.frame import frames_of
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.reporting.style import Style
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.packs import opened
 from shortcut_bench.store.store import Store
@@ -64,11 +65,10 @@ def generated_files() -> dict[Path, str]:
     """All that is made from the stored runs."""
     board = gather_board([])
     files = {BOARD / name: text for name, text in leaderboard_texts(board, BOARD).items()}
-    suites = {found.plan.suite: found for each in board for found in each.findings}
+    suites = {frame.found.plan.suite: frame.found for each in board for frame in each.frames}
     for suite, found in suites.items():
-        texts = report_texts(
-            [found], BOARD / suite, Style(quoted=any(q.metric == found.plan.metric for q in found.plan.quoted))
-        )
+        style = Style(quoted=any(quote.metric == found.plan.metric for quote in found.plan.quoted))
+        texts = report_texts(frames_of([found], style), BOARD / suite, style)
         files |= {BOARD / suite / name: texts[name] for name in _TABLES}
         files[BOARD / suite / "command.txt"] = command_for(suite, [row.name for row in found.plan.rows]) + "\n"
     for page in (CHECKOUT / "README.md", CHECKOUT / "docs/results.md"):
@@ -93,13 +93,13 @@ def _excerpt(suites: dict[str, Findings], columns: list[str], names: list[str]) 
 def copy_table(source: Path, target: Path, quoted: bool) -> None:
     archive = Archive([Store(source)])
     sweep = pick_sweep(archive, None)
-    if not write_report(archive, sweep, source, Style(quoted=quoted)).complete:
+    if not write_report(gather(archive, sweep), source, Style(quoted=quoted)).complete:
         sys.exit("The table has a hole. Run its command again first.")
     target.mkdir(parents=True, exist_ok=True)
     for name in _TABLES:
         shutil.copyfile(source / name, target / name)
-    commands = [sweep.plan.command, *[f"python run_all.py report --suite {sweep.plan.suite} --quoted"] * quoted]
-    (target / "command.txt").write_text("\n".join(commands) + "\n")
+    then = f"python run_all.py report --suite {sweep.plan.suite} --quoted\n" if quoted else ""
+    (target / "command.txt").write_text(f"{sweep.plan.command}\n{then}")
 
 
 def main(arguments: list[str]) -> None:
@@ -109,7 +109,7 @@ def main(arguments: list[str]) -> None:
         case ["board", *words]:
             refusals = store_rows(Path(words[0]), words[1:]) if words else []
             for path, text in generated_files().items():
-                write_if_changed(path, text)
+                write_if_changed(path, text.encode())
             if refusals:
                 sys.exit("\n".join(refusals))
         case _:

@@ -39,7 +39,9 @@ def main() -> None:
         frame.write_text(
             f'<meta charset=utf-8><body style=margin:0><iframe {size} style=border:0 srcdoc="{page}"></iframe>', "utf-8"
         )
-        command = [browser, *FLAGS, *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={folder}/profile"]
+        command = [browser, *FLAGS, f"--user-data-dir={folder}/profile"]
+        if os.geteuid() == 0:
+            command.append("--no-sandbox")
         command += [f"--window-size={options.width + 200},{options.height + 200}", f"--screenshot={shot}"]
         subprocess.run([*command, frame.as_uri()], check=True, capture_output=True, timeout=120)
         Image.open(shot).crop((0, 0, options.width, options.height)).save(options.picture, optimize=True)

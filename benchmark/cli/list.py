@@ -24,8 +24,9 @@ def main(arguments: Namespace) -> int:
     for method in map(METHODS.get, METHODS.names()):
         needs = " and ".join(sorted(need.replace("_", " ") for need in method.needs))
         settings = ", ".join(field_types(method))
-        methods[method.name] = [method.label + f" (needs {needs})" * bool(needs)]
-        methods[method.name] += [f"settings: {settings}"] * bool(settings)
+        methods[method.name] = [f"{method.label} (needs {needs})" if needs else method.label]
+        if settings:
+            methods[method.name].append(f"settings: {settings}")
     _print("\nMethods, for --methods:", methods)
     return 0
 

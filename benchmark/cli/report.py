@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shortcut_bench.cli.arguments import result_folders, suites_with_results
-from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.cli.arguments import add_force, names, result_folders, suites_with_results
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.suites.names import DEFAULT_SUITE, read_toml
 
 if TYPE_CHECKING:
     from shortcut_bench.reporting.results.findings import Findings
-    from shortcut_bench.reporting.tables.table import Style
+    from shortcut_bench.reporting.style import Style
     from shortcut_bench.store.archive import Archive
 
 _STYLE_OPTIONS: tuple[str, ...] = ("metric", "methods", "spread", "decimals", "caption", "label", "bare", "quoted")
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--spec", type=Path, metavar="FILE", help="rebuild a paper's named tables, figures and macros")
     add("--out", type=Path, metavar="DIR", help="where to write; default RESULTS/<suite>")
+    add_force(parser)
     add = parser.add_argument_group("the table").add_argument
     add("--metric", help="accuracy, balanced_accuracy, worst_group_accuracy or auroc; default: the suite's")
     add("--methods", metavar="A,B", help="show only these rows, in this order")
@@ -62,8 +63,6 @@ def main(arguments: argparse.Namespace) -> int:
     with opened(results) as folders:
         if arguments.spec:
             return _paper(arguments, folders if arguments.results else [])
-        if arguments.selection not in (None, *SELECTION_RULES):
-            raise unknown_name("selection rule", arguments.selection, SELECTION_RULES, "--selection")
         if arguments.beside:
             _refuse(arguments, ("selection",), "--with", "The published rows were chosen by their own rules.")
             if arguments.split == "validation":
@@ -93,13 +92,13 @@ def _findings(arguments: argparse.Namespace, archive: "Archive") -> list["Findin
 
 def _one_suite(arguments: argparse.Namespace, suite: str, results: list[Path], out: Path) -> None:
     from shortcut_bench.core.console import say
-    from shortcut_bench.reporting.build import write_findings
+    from shortcut_bench.reporting.build import write_report
     from shortcut_bench.reporting.results.sweeps import describe
 
     style, archive = _style(arguments), _archive(suite, results)
-    report = write_findings(_findings(arguments, archive), out, style)
+    report = write_report(_findings(arguments, archive), out, style, arguments.force)
     report.print(_wants_all_notes(arguments))
-    shown = {plan.sweep_id for plan in report.findings[0].sweep.parts}
+    shown = {plan.sweep_id for plan in report.frames[0].found.sweep.parts}
     if others := dict.fromkeys(f"\n  {describe(plan)}" for plan in archive.plans() if plan.sweep_id not in shown):
         say(f"Other sweeps, the latest first; --sweep ID rebuilds one:{''.join(others)}")
 
@@ -108,26 +107,23 @@ def _across(arguments: argparse.Namespace, suites: list[str], results: list[Path
     from shortcut_bench.core.console import say, warn
     from shortcut_bench.reporting.formats import terminal
     from shortcut_bench.reporting.formats.latex import to_latex
-    from shortcut_bench.reporting.formats.markdown import to_markdown
-    from shortcut_bench.reporting.outputs import write_if_changed
+    from shortcut_bench.reporting.formats.markdown import MARKDOWN_HEADER, to_markdown
+    from shortcut_bench.reporting.outputs import Outputs
     from shortcut_bench.reporting.references import bibliography
-    from shortcut_bench.reporting.tables.across_suites import suites_table
+    from shortcut_bench.reporting.results.frame import frames_of
+    from shortcut_bench.reporting.tables.across import suites_table
 
     _refuse(arguments, ("sweep", "split", "quoted"), "several suites", "Name one suite, or pin sweeps with --spec.")
     style, archives = _style(arguments), [_archive(suite, results) for suite in suites]
-    findings = [found for archive in archives for found in _findings(arguments, archive)]
-    table = suites_table(findings, style)
-    write_if_changed(out / "suites.tex", to_latex([table], style))
-    shown = {line.name for line in table.lines}
-    cited = [(found, [result for result in found.rows if result.row.name in shown]) for found in findings]
-    for name, entries in bibliography(cited, out).items():
-        write_if_changed(out / name, entries)
-    write_if_changed(out / "suites.md", to_markdown(table) + "\n")
+    frames = frames_of([found for archive in archives for found in _findings(arguments, archive)], style)
+    table = suites_table(frames, style)
+    files = {"suites.tex": to_latex([table], style), "suites.md": MARKDOWN_HEADER + to_markdown(table)}
+    Outputs(out).write(files | bibliography(frames, out), force=arguments.force)
     for problem in (problem for archive in archives for problem in archive.problems):
         warn(f"skipped: {problem}.")
     terminal.show(table, all_notes=_wants_all_notes(arguments))
     if not _wants_all_notes(arguments):
-        terminal.say_where_notes_are("suites.md")
+        say("More notes are in suites.md; --notes prints them here.")
     say(f"suites.tex and suites.md are in {out}")
 
 
@@ -141,7 +137,8 @@ def _paper(arguments: argparse.Namespace, results: list[Path]) -> int:
     _refuse(arguments, options, "--spec", "The spec says what to build: put it there.")
     if arguments.out is None:
         raise InputError("--spec needs --out.\nAdd --out DIR, the folder that the paper reads its tables from.")
-    return 0 if build_paper(read_toml(arguments.spec), arguments.spec, results, arguments.out, with_published) else 1
+    spec = read_toml(arguments.spec)
+    return 0 if build_paper(spec, arguments.spec, results, arguments.out, with_published, arguments.force) else 1
 
 
 def _refuse(arguments: argparse.Namespace, options: tuple[str, ...], other: str, cure: str) -> None:
@@ -162,15 +159,15 @@ def _archive(suite: str, results: list[Path]) -> "Archive":
 
 
 def _style(arguments: argparse.Namespace) -> "Style":
-    from shortcut_bench.reporting.tables.table import Style, check_style
+    from shortcut_bench.reporting.style import Style
 
     chosen = {option: value for option in _STYLE_OPTIONS if (value := getattr(arguments, option)) is not None}
     if (methods := chosen.pop("methods", "all")) != "all":
-        chosen["methods"] = [name.strip() for name in methods.split(",") if name.strip()]
+        chosen["methods"] = names(methods)
     if "columns" in chosen:
-        chosen["columns"] = [name.strip() for name in chosen["columns"].split(",") if name.strip()]
+        chosen["columns"] = names(chosen["columns"])
     if arguments.notes is True:  # To read the notes in the terminal must not change a paper's table.
         del chosen["notes"]
     style = Style(**chosen)
-    check_style(style, "the options")
+    style.check("the options")
     return style

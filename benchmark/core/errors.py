@@ -1,6 +1,6 @@
 """The errors that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -42,3 +42,9 @@ def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") ->
         lines.append(f"Did you mean {' or '.join(nearest)}?")
     lines.append(f"Choose from: {', '.join(sorted(by_folded.values())) or '(there are none)'}.")
     return InputError("\n".join(lines))
+
+
+def check_names(kind: str, names: Iterable[str], known: Collection[str], where: str = "") -> None:
+    for name in names:
+        if name not in known:
+            raise unknown_name(kind, name, known, where)

@@ -95,15 +95,6 @@ WORDINGS = SUITE_NOTES | {
         "The published rows read copies of these images that were shrunk beforehand, so the pixels differ by resizing.",
         brief="The published rows' pixels differ by resizing.",
     ),
-    "trained_longer": Wording(
-        "Steps of training in all stages: {rows}, where {baseline}.",
-        brief="Steps: {rows}, where {baseline}.",
-    ),
-    "many_pairs": Wording(
-        "A column with over {pairs} pairs of rows has Benjamini and Hochberg's correction in place of Holm's, so up to "
-        "1 in 20 of the differences that it shows may be luck.",
-        brief="Tests allow a 5% false discovery rate.",
-    ),
     "other_pixels": Wording(
         "The published rows have the same test examples and labels, but not exactly the same pixels. Another release "
         "of an image library can cause that.",

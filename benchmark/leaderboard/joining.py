@@ -10,108 +10,22 @@ from msgspec.structs import replace
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.notes import Note, as_sentences, codes_of
-from shortcut_bench.core.phrases import listed, some
+from shortcut_bench.core.notes import as_sentences, codes_of
+from shortcut_bench.core.phrases import listed
 from shortcut_bench.leaderboard.same_task import check_same_task, labelled_splits, note_on_pixels
 from shortcut_bench.leaderboard.stored import Published, PublishedRow, published_suites, read_published
 from shortcut_bench.leaderboard.tracks import command_for
-from shortcut_bench.reporting.results.findings import Findings, Key, RowResult, Scores
-from shortcut_bench.reporting.results.sweeps import Sweep, settings_of
-from shortcut_bench.reporting.statistics.estimates import Evidence
-from shortcut_bench.reporting.tables import marks
+from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.scoring import RunReader, Scores, Splits
+from shortcut_bench.reporting.results.sweeps import Sweep, named_apart, settings_of, source_of
+from shortcut_bench.reporting.statistics.estimates import Evidence, Key
+from shortcut_bench.reporting.tables.marks import PUBLISHED
 from shortcut_bench.selection.rules import Trial
 from shortcut_bench.store.archive import Archive
-from shortcut_bench.store.plan import Row
 from shortcut_bench.store.record import Predictions
 
-
-class WithPublished(Findings):
-    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone.
-
-    Published rows are `marked` as such wherever a user's rows stand beside them.
-    """
-
-    # Those of ten rows. Among the board's hundreds of pairs, Holm's correction cannot tell 7 from 97 with three seeds.
-    most_pairs_for_holm = 45
-
-    def __init__(self, published: Published, own: Sequence[Findings] = (), marked: bool = True) -> None:
-        suite, first = published.suite, own[0] if own else None
-        plan, info = (first.plan, first.info or suite.info) if first else (suite.plan, suite.info)
-        sweep = Sweep(replace(plan, rows=[]), [part for found in own for part in found.sweep.parts])
-        super().__init__(first.archive if first else Archive([]), sweep, plan.variants[0], None, "test", info)
-        self._published = published
-        theirs = {each.row.name: each.row for each in published.rows}
-        latest = _fullest([result for found in own for result in found.rows])
-        self.repeated = [
-            name
-            for name, result in latest.items()
-            if name in theirs and settings_of(result.row) == settings_of(theirs[name])
-        ]
-        """The user's rows that are left out, since they repeat a published one."""
-        new = [_apart_from(theirs, result) for name, result in latest.items() if name not in self.repeated]
-        labelled = next(filter(None, map(labelled_splits, own)), {})
-        self.rows = [*new, *(self._result(row, labelled, marks.PUBLISHED * marked) for row in published.rows)]
-        self.plan = replace(plan, rows=[result.row for result in self.rows])
-        notes = [note for found in own for note in note_on_pixels(found, published)][:1] + self._note_on_steps()
-        self.info = replace(info, notes=[*info.notes, *as_sentences(notes)], codes=info.codes | codes_of(notes))
-
-    def scores(self, trial: Trial | None, rule: str) -> Scores:
-        stored = (result.scores for result in self.rows if result.published and trial is result.chosen)
-        return next(stored, None) or super().scores(trial, rule)
-
-    def p_values(self, key: Key, pairs: list[tuple[str, str]]) -> np.ndarray:
-        names = [each.row.name for each in self._published.rows if key in each.cells]
-        stored = np.frombuffer(self._published.suite.p_values.get(key, b""), "<f4").reshape(-1, 2)
-        known = dict(zip(map(frozenset, combinations(names, 2)), stored, strict=False))
-        new = [pair for pair in pairs if frozenset(pair) not in known]
-        known |= zip(map(frozenset, new), super().p_values(key, new), strict=True)
-        return np.array([known[frozenset(pair)] for pair in pairs], float).reshape(-1, 2)
-
-    def _note_on_steps(self) -> list[Note]:
-        """A method sets the length of its own stages, which no setting shows."""
-        if not (baseline := self.baseline):
-            return []
-        usual, own = _steps(baseline), [result for result in self.own_rows if result.chosen]
-        longer = [f"{result.row.label} {_steps(result):,}" for result in own if _steps(result) > usual]
-        values: dict[str, int | str] = {"rows": some(longer, 3), "baseline": f"{baseline.row.label} has {usual:,}"}
-        return [Note("trained_longer", values)] * bool(longer)
-
-    def _result(self, stored: PublishedRow, labelled: dict[str, Predictions], signs: str) -> RowResult:
-        trials = [
-            Trial(candidate, [run.record for run in each.runs], each.scores, each.tie_breaks, each.expected)
-            for candidate, each in zip(stored.row.candidates, stored.trials, strict=True)
-        ]
-        runs = Counter(done=sum(len(trial.records) for trial in trials), not_applicable=len(stored.not_applicable))
-        scores = Scores(stored.cells, self.evidence_of(stored, labelled), stored.groups, stored.collapsed)
-        chosen = None if stored.chosen is None else trials[stored.chosen]
-        command = command_for(self.plan.suite, [stored.row.name])
-        return RowResult(
-            stored.row,
-            stored.rule,
-            trials,
-            runs,
-            stored.not_applicable,
-            chosen,
-            scores,
-            self.info,
-            True,
-            signs,
-            command,
-        )
-
-    def evidence_of(self, stored: PublishedRow, labelled: dict[str, Predictions]) -> dict[Key, Evidence]:
-        """What a new paired test needs, from the stored answers and these labels."""
-        if stored.chosen is None or not labelled:
-            return {}
-        runs = [
-            {split: _answering(seen, run.answers[split]) for split, seen in labelled.items()}
-            for run in stored.trials[stored.chosen].runs
-        ]
-        evidence = self.measure_test(runs).evidence
-        for key, (variance, grain) in stored.auroc_sampling.items():
-            values = np.array([stored.cells[key].values]) / 100
-            evidence[key] = Evidence(values, 0 * evidence[key].influence, np.array([grain]), unpaired_variance=variance)
-        return evidence
+_MOST_PAIRS_FOR_HOLM = 45
+"""Those of ten rows. Among the board's hundreds of pairs, Holm's correction cannot tell 7 from 97 with three seeds."""
 
 
 def with_published(findings: list[Findings]) -> list[Findings]:
@@ -125,32 +39,88 @@ def with_published(findings: list[Findings]) -> list[Findings]:
     published = read_published(suite)
     for found in findings:
         check_same_task(found, published)
-    joined = WithPublished(published, findings)
-    if joined.repeated:
-        say(f"Shown as published, since they have the same settings: {listed(joined.repeated)}.")
+    if repeated := [result.row.name for result in _own_rows(findings) if _repeats(result, published)]:
+        say(f"Shown as published, since they have the same settings: {listed(repeated)}.")
         say("Your own scores for them may differ. Leave out --with published to see those.")
-    return [joined]
+    return [joined(published, findings)]
 
 
-def _steps(result: RowResult) -> int:
-    return max(sum(stage.steps for stage in run.stages) for run in result.records)
+def joined(published: Published, own: Sequence[Findings] = (), marked: bool = True) -> Findings:
+    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone."""
+    suite, names = published.suite, [each.row.name for each in published.rows]
+    plan, info = (own[0].plan, own[0].info or suite.info) if own else (suite.plan, suite.info)
+    notes = [note for found in own for note in note_on_pixels(found, published)][:1]
+    info = replace(info, notes=[*info.notes, *as_sentences(notes)], codes=info.codes | codes_of(notes))
+    reader = RunReader(own[0].reader.archive if own else Archive([]), info)
+    rows = [result for result in _own_rows(own) if not _repeats(result, published)]
+    for at, row in enumerate(result.row for result in rows):
+        if row.name in names:  # A published row is never replaced.
+            rows[at] = dataclasses.replace(
+                rows[at], row=replace(row, name=f"{row.name}_own", label=f"{row.label}, own")
+            )
+    labelled = next(filter(None, map(labelled_splits, own)), {})
+    rows += [_result(stored, reader, labelled, plan.suite, PUBLISHED if marked else "") for stored in published.rows]
+    tests = {}
+    for key, packed in suite.p_values.items():
+        pairs = combinations([each.row.name for each in published.rows if key in each.cells], 2)
+        tests[key] = dict(
+            zip(map(frozenset, pairs), np.frombuffer(packed, "<f4").reshape(-1, 2).tolist(), strict=False)
+        )
+    sweep = Sweep(replace(plan, rows=[result.row for result in rows]), [p for found in own for p in found.sweep.parts])
+    return Findings(sweep, plan.variants[0], plan.rule, reader, rows, tests, _MOST_PAIRS_FOR_HOLM)
 
 
-def _fullest(results: list[RowResult]) -> dict[str, RowResult]:
-    """By name: the latest, unless an earlier one has the same settings and more seeds."""
+def evidence_of(stored: PublishedRow, reader: RunReader, labelled: Splits) -> dict[Key, Evidence]:
+    """What a new paired test needs, from the stored answers and these labels."""
+    if stored.chosen is None or not labelled:
+        return {}
+    runs = [
+        {split: _answering(seen, run.answers[split]) for split, seen in labelled.items()}
+        for run in stored.trials[stored.chosen].runs
+    ]
+    evidence = reader.on_test(runs).evidence
+    for key, (variance, grain) in stored.auroc_sampling.items():
+        values = np.array([stored.cells[key].values]) / 100
+        evidence[key] = Evidence(values, 0 * evidence[key].influence, np.array([grain]), unpaired_variance=variance)
+    return evidence
+
+
+def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, suite: str, marks: str) -> RowResult:
+    trials = [
+        Trial(candidate, [run.record for run in each.runs], each.scores, each.tie_breaks, each.expected)
+        for candidate, each in zip(stored.row.candidates, stored.trials, strict=True)
+    ]
+    return RowResult(
+        stored.row,
+        stored.rule,
+        trials,
+        reader.info,
+        command_for(suite, [stored.row.name]),
+        runs=Counter(done=sum(len(trial.records) for trial in trials), not_applicable=len(stored.not_applicable)),
+        unfinished=stored.not_applicable,
+        chosen=None if stored.chosen is None else trials[stored.chosen],
+        scores=Scores(stored.cells, evidence_of(stored, reader, labelled), stored.groups, stored.collapsed),
+        published=True,
+        marks=marks,
+    )
+
+
+def _own_rows(own: Sequence[Findings]) -> list[RowResult]:
+    """Each source's latest row of a name. Of those with the same settings, the one with the most runs."""
     kept: dict[str, RowResult] = {}
-    for result in results:
-        known = kept.setdefault(result.row.name, result)
-        if settings_of(known.row) == settings_of(result.row) and result.runs["done"] > known.runs["done"]:
-            kept[result.row.name] = result
-    return kept
+    latest: dict[object, object] = {}
+    for found, result in ((each, result) for each in own for result in each.rows):
+        archive, settings = found.reader.archive, settings_of(result.row)
+        if latest.setdefault((source_of(archive, found.plan), result.row.name), settings) == settings:
+            row = named_apart(archive, found.plan, result.row, {name: each.row for name, each in kept.items()})
+            if row.name not in kept or result.runs["done"] > kept[row.name].runs["done"]:
+                kept[row.name] = dataclasses.replace(result, row=row)
+    return list(kept.values())
 
 
-def _apart_from(published: dict[str, Row], result: RowResult) -> RowResult:
-    """A published row is never replaced, so a namesake with other settings gets another name."""
-    if (row := result.row).name not in published:
-        return result
-    return dataclasses.replace(result, row=replace(row, name=f"{row.name}_own", label=f"{row.label}, own"))
+def _repeats(result: RowResult, published: Published) -> bool:
+    namesakes = (each.row for each in published.rows if each.row.name == result.row.name)
+    return settings_of(result.row) in map(settings_of, namesakes)
 
 
 def _answering(seen: Predictions, answers: bytes) -> Predictions:

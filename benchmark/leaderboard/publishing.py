@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from shortcut_bench.core.data import TEST_PREFIX
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folders
-from shortcut_bench.leaderboard.joining import WithPublished
+from shortcut_bench.leaderboard.joining import evidence_of
 from shortcut_bench.leaderboard.same_task import check_same_task, examples_digest, labelled_splits
 from shortcut_bench.leaderboard.stored import (
     Published,
@@ -40,7 +40,9 @@ def publish(found: Findings) -> list[str]:
             f"no row of {name} has finished by the leaderboard's protocol.\n"
             "Finish one with " + " ".join(f"--{option} {value}" for option, value in PROTOCOL.items()) + "."
         )
-    plan = replace(found.plan, rows=[], overrides=[], plugins=[], suite_files=[], command="", origin="", started=0.0)
+    plan = replace(
+        found.plan, rows=[], overrides=[], settings={}, plugins=[], suite_files=[], command="", origin="", started=0.0
+    )
     if name in published_suites():
         check_same_task(found, earlier := read_published(name))
     else:
@@ -49,8 +51,7 @@ def publish(found: Findings) -> list[str]:
     known = {each.row.name: settings_of(each.row) for each in earlier.rows}
     ready = [result for result in ready if settings_of(result.row) != known.get(result.row.name)]
     rows = {each.row.name: each for each in earlier.rows} | {r.row.name: _stored(found, r) for r in ready}
-    measuring = WithPublished(Published(earlier.suite, []))
-    evidence = {row: measuring.evidence_of(stored, labelled) for row, stored in rows.items()}
+    evidence = {row: evidence_of(stored, found.reader, labelled) for row, stored in rows.items()}
     tests = {}
     for key in dict.fromkeys(key for stored in rows.values() for key in stored.cells):
         scored = {row: evidence[row][key] for row, stored in rows.items() if key in stored.cells}
@@ -72,7 +73,7 @@ def _stored(found: Findings, result: RowResult) -> PublishedRow:
         PublishedTrial(
             runs=[
                 _run(record, splits)
-                for record, splits in zip(trial.records, found.runs(trial, result.rule), strict=True)
+                for record, splits in zip(trial.records, found.reader.runs(trial, result.rule), strict=True)
             ],
             scores=trial.scores,
             tie_breaks=trial.tie_breaks,

@@ -22,7 +22,9 @@ _BUDGET = ("steps", "epochs", "batch_size")
 
 def labelled_splits(found: Findings) -> dict[str, Predictions]:
     """The test splits of any finished run of the user's, for their labels. Empty if there is none."""
-    runs = (run for result in found.own_rows for trial in result.trials for run in found.runs(trial, result.rule))
+    runs = (
+        run for result in found.own_rows for trial in result.trials for run in found.reader.runs(trial, result.rule)
+    )
     return {split: seen for split, seen in next(runs, {}).items() if split.startswith(TEST_PREFIX)}
 
 

@@ -15,8 +15,7 @@ from msgspec import Struct
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import DamagedFile
 from shortcut_bench.reporting.outputs import write_if_changed
-from shortcut_bench.reporting.results.findings import Key
-from shortcut_bench.reporting.statistics.estimates import Estimate
+from shortcut_bench.reporting.statistics.estimates import Estimate, Key
 from shortcut_bench.store.plan import Plan, Row
 from shortcut_bench.store.record import Record
 

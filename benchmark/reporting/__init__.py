@@ -1,1 +1,1 @@
-"""Metrics, selection, statistics, tables and figures, from records alone. No torch."""
+"""From records to one tidy frame, to tables and figures, to their files. No torch."""

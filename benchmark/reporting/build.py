@@ -1,7 +1,5 @@
-"""Everything that a report writes, from the records alone."""
+"""Everything that a report writes and prints, from the records alone."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,173 +8,143 @@ from msgspec.structs import replace
 from shortcut_bench.core.console import say, warn
 from shortcut_bench.reporting.escaping import markdown, plain
 from shortcut_bench.reporting.figures.charts import charts
+from shortcut_bench.reporting.figures.files import figure_files, figures_wanted
 from shortcut_bench.reporting.formats import terminal, tidy
 from shortcut_bench.reporting.formats.chosen_suite import chosen_suites
-from shortcut_bench.reporting.formats.latex import to_latex
+from shortcut_bench.reporting.formats.latex import to_latex, to_latex_sentence
 from shortcut_bench.reporting.formats.macros import to_macros
-from shortcut_bench.reporting.formats.markdown import to_markdown
+from shortcut_bench.reporting.formats.markdown import MARKDOWN_HEADER, to_markdown
 from shortcut_bench.reporting.formats.page import to_html
-from shortcut_bench.reporting.outputs import Outputs, check_report_files, figures_wanted
+from shortcut_bench.reporting.outputs import Outputs
 from shortcut_bench.reporting.references import bibliography
 from shortcut_bench.reporting.results.findings import Findings, gather
-from shortcut_bench.reporting.results.sweeps import Sweep, with_copied_plans
-from shortcut_bench.reporting.tables import captions, detail_tables
-from shortcut_bench.reporting.tables.footnotes import by_seed, said_once
-from shortcut_bench.reporting.tables.gap_table import gaps_table
-from shortcut_bench.reporting.tables.score_tables import main_table, metric_table, overview_table, shown_rows
-from shortcut_bench.reporting.tables.standings import standings_table
-from shortcut_bench.reporting.tables.table import Style, Table, unarranged
+from shortcut_bench.reporting.results.frame import Frame, frames_of
+from shortcut_bench.reporting.results.sweeps import with_copied_plans
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables import captions, notes
+from shortcut_bench.reporting.tables.across import standings_table
+from shortcut_bench.reporting.tables.details import DETAILS, compute_statement, validation_table
+from shortcut_bench.reporting.tables.scores import gaps_table, main_table, metric_table, overview_table
+from shortcut_bench.reporting.tables.table import Table
 from shortcut_bench.reporting.tables.verdict import judge
 from shortcut_bench.selection.metrics import METRICS
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.plan import Plan
 from shortcut_bench.store.store import Store
 
-_DETAILS: dict[str, Callable[[Findings, Style], Table | None]] = {
-    "gaps": gaps_table,
-    "leakage": detail_tables.leakage_table,
-    "groups": detail_tables.group_match_table,
-    "settings": detail_tables.settings_table,
-    "cost": detail_tables.cost_table,
-}
-
 
 @dataclass(frozen=True)
 class Report:
-    findings: list[Findings]
+    frames: list[Frame]
     style: Style
     folder: Path
 
     @property
     def complete(self) -> bool:
         """False if a run is missing, unreadable or failed. A method that does not apply is no hole."""
-        return all(result.status in ("done", "not_applicable") for found in self.findings for result in found.rows)
+        return all(result.is_complete for frame in self.frames for result in frame.found.rows)
 
     def print(self, all_notes: bool = False) -> None:
-        style = unarranged(self.style)
-        for found in self.findings:
-            if found.split == "test":
-                verdict = judge(found, shown_rows(found, style))
-                answer = list(filter(None, [verdict.headline, verdict.caveat]))
-                said = terminal.show(overview_table(found, style), answer, all_notes)
-                for result in () if all_notes else found.own_rows:
-                    for note in by_seed(result.chosen.records if result.chosen else [], lambda r: r.terminal_notes):
+        style, first = self.style.for_other_tables(), self.frames[0].found
+        for frame in self.frames:
+            if first.split != "test":
+                terminal.show(validation_table(frame, style), all_notes=all_notes)
+                continue
+            verdict, overview = judge(frame), overview_table(frame, style)
+            terminal.show(overview, list(filter(None, [verdict.headline, verdict.lead, verdict.caveat])), all_notes)
+            if not all_notes:
+                for result in frame.found.own_rows:
+                    for note in notes.by_seed(result.chosen_records, lambda record: record.terminal_notes):
                         say(plain(f"{result.row.label}: {note}"))
-                if gaps := gaps_table(found, style):
-                    terminal.show(gaps, verdict.trades, all_notes, said)
-            else:
-                terminal.show(detail_tables.validation_table(found, style), all_notes=all_notes)
-        if grid := _grid(self.findings, style):
+            if gaps := gaps_table(frame, style):
+                terminal.show(gaps, verdict.trades, all_notes, overview.notes)
+        if grid := _grid(self.frames, style):
             terminal.show(grid, all_notes=all_notes)
             say("That table is in grid.tex, grid.md and grid.csv.")
         if not all_notes:
-            terminal.say_where_notes_are("table.md")
-        warned = (
-            (r.row.name, warning) for r in self.findings[0].own_rows for run in r.records for warning in run.warnings
-        )
-        for warning in said_once(warned):
+            say("More notes are in table.md; --notes prints them here.")
+        for warning in notes.said_once(
+            (r.row.name, w) for r in first.own_rows for run in r.records for w in run.warnings
+        ):
             warn(plain(warning))
-        sweeps = " + ".join(plan.sweep_id for plan in self.findings[0].sweep.parts)
+        sweeps = " + ".join(plan.sweep_id for plan in first.sweep.parts)
         say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
 
 
 def build_report(store: Store, plan: Plan, split: str = "test") -> Report:
     archive = Archive([store])
-    return write_report(archive, with_copied_plans(archive, plan), store.folder, Style(), split=split)
+    return write_report(gather(archive, with_copied_plans(archive, plan), split=split), store.folder, Style())
 
 
-def write_report(
-    archive: Archive, sweep: Sweep, folder: Path, style: Style, rule: str | None = None, split: str = "test"
-) -> Report:
-    return write_findings(gather(archive, sweep, rule, split), folder, style)
-
-
-def write_findings(findings: list[Findings], folder: Path, style: Style) -> Report:
-    check_report_files(folder, findings[0].plan.users_files())
-    # Everything that can refuse an option runs before any file changes.
-    texts = report_texts(findings, folder, style)
-    outputs = Outputs(folder)
-    try:
-        for name, text in texts.items():
-            outputs.write(name, text)
-        shown = charts(findings, style) if figures_wanted() else []
-        figures = list(zip(shown, outputs.figures(shown), strict=True))
-        outputs.write("report.html", to_html(findings, style, figures))
-    except BaseException:
-        with suppress(OSError):
-            outputs.abandon()
-        raise
-    outputs.close()
-    for problem in findings[0].archive.problems:
+def write_report(findings: list[Findings], folder: Path, style: Style, force: bool = False) -> Report:
+    frames, outputs, plan = frames_of(findings, style), Outputs(folder), findings[0].plan
+    texts, inputs = report_texts(frames, folder, style), [*plan.users_files(), *plan.suite_files]
+    outputs.check(["report.html"], inputs, force)
+    outputs.write(texts, inputs, force)  # The tables need not wait for the figures.
+    shown = charts(frames, style) if figures_wanted() else []
+    figures, sources = figure_files(shown, outputs)
+    page = to_html(frames, style, [(chart, figures[f"figures/{chart.name}.png"]) for chart in shown])
+    outputs.write({**texts, **figures, "report.html": page}, inputs, force, sources)
+    for problem in findings[0].reader.archive.problems:
         warn(plain(f"skipped: {problem}."))
-    return Report(findings, style, folder)
+    return Report(frames, style, folder)
 
 
-def report_texts(findings: list[Findings], folder: Path, style: Style) -> dict[str, str]:
+def report_texts(frames: list[Frame], folder: Path, style: Style) -> dict[str, str]:
     """By file name: all but the figures and the page."""
-    is_test = findings[0].split == "test"
-    texts = _test_files(findings, style) if is_test else _validation_files(findings, style)
-    texts["table.csv"] = tidy.to_csv(tidy.COLUMNS, (row for f in findings for row in tidy.score_rows(f, style)))
-    texts["curves.csv"] = tidy.to_csv(tidy.CURVE_COLUMNS, (row for f in findings for row in tidy.curve_rows(f)))
-    texts |= chosen_suites(findings, folder)
-    return texts | (bibliography([(f, shown_rows(f, style)) for f in findings], folder) if is_test else {})
+    if frames[0].found.split == "test":
+        texts = _test_files(frames, style) | bibliography(frames, folder)
+    else:
+        tables = [validation_table(frame, style) for frame in frames]
+        texts = {
+            "table.tex": to_latex(tables, style),
+            "table.md": MARKDOWN_HEADER + "\n".join(map(to_markdown, tables)),
+        }
+    texts["table.csv"] = tidy.to_csv(tidy.COLUMNS, (row for frame in frames for row in tidy.score_rows(frame)))
+    texts["curves.csv"] = tidy.to_csv(tidy.CURVE_COLUMNS, (row for frame in frames for row in tidy.curve_rows(frame)))
+    return texts | chosen_suites([frame.found for frame in frames], folder)
 
 
-def _test_files(findings: list[Findings], style: Style) -> dict[str, str]:
-    plan, unnamed = findings[0].plan, replace(unarranged(style), label=None, quoted=False)
+def _test_files(frames: list[Frame], style: Style) -> dict[str, str]:
+    plan, other = frames[0].found.plan, replace(style.for_other_tables(), quoted=False)
+    main = [main_table(frame, style) for frame in frames]
+    further = {m: [metric_table(frame, replace(other, metric=m), m) for frame in frames] for m in METRICS}
+    for kind, (_, make) in {"overview": ("", overview_table), **DETAILS}.items():
+        further[kind] = [table for frame in frames if (table := make(frame, other))]
     also = [] if style.metric else [metric for metric in plan.also_show if metric != plan.metric]
-    main = [main_table(found, style) for found in findings]
-    further = [metric_table(f, replace(unnamed, metric=metric), f"also-{metric}") for f in findings for metric in also]
-    further += [table for found in findings if (table := gaps_table(found, unnamed))]
-    comparisons = (row for found in findings for row in tidy.comparison_rows(found, style))
-    files = {
-        "table.tex": to_latex(main + further * (not style.bare), style),
-        "table.md": "\n".join(_markdown(found, style, table) for found, table in zip(findings, main, strict=True)),
-        "macros.tex": to_macros({plan.suite: findings}, style),
+    beside = [metric_table(frame, replace(other, metric=m), f"also-{m}") for frame in frames for m in also]
+    comparisons = (row for frame in frames for row in tidy.comparison_rows(frame))
+    files = {f"tables/{kind}.tex": to_latex(tables, style) for kind, tables in further.items() if tables} | {
+        "table.tex": to_latex(main if style.bare else [*main, *beside, *further["gaps"]], style),
+        "table.md": MARKDOWN_HEADER + "\n".join(_markdown(f, style, t) for f, t in zip(frames, main, strict=True)),
+        "macros.tex": to_macros({plan.suite: frames}, style),
+        "tables/compute.tex": to_latex_sentence(compute_statement(frames)),
         "tables/comparisons.csv": tidy.to_csv(tidy.COMPARISON_COLUMNS, comparisons),
     }
-    if grid := _grid(findings, style):
-        files |= {"grid.tex": to_latex([grid], style), "grid.md": to_markdown(grid) + "\n"}
-        files["grid.csv"] = tidy.to_csv(tidy.STANDING_COLUMNS, tidy.standing_rows("", findings, style))
-    for metric in METRICS:
-        tables = [metric_table(found, replace(unnamed, metric=metric), metric) for found in findings]
-        files[f"tables/{metric}.tex"] = to_latex(tables, style)
-    for name, make in {"overview": overview_table, "selection": detail_tables.rules_table, **_DETAILS}.items():
-        if tables := [table for found in findings if (table := make(found, unnamed))]:
-            files[f"tables/{name}.tex"] = to_latex(tables, style)
+    if grid := _grid(frames, other):
+        files |= {"grid.tex": to_latex([grid], style), "grid.md": MARKDOWN_HEADER + to_markdown(grid)}
+        files["grid.csv"] = tidy.to_csv(tidy.STANDING_COLUMNS, tidy.standing_rows("", frames))
     return files
 
 
-def _grid(findings: list[Findings], style: Style) -> Table | None:
-    """Methods × values, for a grid over a setting of the data."""
-    if len(findings) == 1 or findings[0].split != "test":
+def _grid(frames: list[Frame], style: Style) -> Table | None:
+    """Methods by values, for a grid over a setting of the data."""
+    if len(frames) == 1 or frames[0].found.split != "test":
         return None
-    plan = findings[0].plan
-    titles = [captions.setting_text(found.variant.varied).replace("shortcut.", "") for found in findings]
-    return standings_table(findings, titles, plan.title or plan.suite, f"{plan.suite}-grid", unarranged(style))
+    plan = frames[0].found.plan
+    titles = [captions.setting_text(frame.found.variant.varied).replace("shortcut.", "") for frame in frames]
+    return standings_table(frames, titles, plan.title or plan.suite, f"{plan.suite}-grid", style)
 
 
-def _validation_files(findings: list[Findings], style: Style) -> dict[str, str]:
-    tables = [detail_tables.validation_table(found, style) for found in findings]
-    return {"table.tex": to_latex(tables, style), "table.md": "\n\n".join(map(to_markdown, tables)) + "\n"}
-
-
-def _markdown(found: Findings, style: Style, main: Table) -> str:
-    """The overview, then the tables that it does not already hold. Each note is made once."""
-    style, verdict = unarranged(style), judge(found, shown_rows(found, style))
-    overview = overview_table(found, style)
-    is_in_overview = (style.metric or found.plan.metric) == "accuracy" and not style.quoted
-    is_in_overview &= found.plan.layout == "distributions"
-    tables = {
-        found.metric_title(style.metric or found.plan.metric): None if is_in_overview else main,
-        "Gaps": gaps_table(found, style),
-        "Selection rules": detail_tables.rules_table(found, style),
-        "Leakage": detail_tables.leakage_table(found, style),
-        "Inferred groups": detail_tables.group_match_table(found, style),
-    }
-    sentences = [verdict.headline, *verdict.details, *verdict.trades, verdict.caveat, verdict.certainty]
-    answer = " ".join(filter(None, sentences))
-    parts = [f"# {markdown(captions.subject(found))}", to_markdown(overview), "## The answer", markdown(answer)]
-    for title, table in tables.items():
-        parts += [f"## {title}", to_markdown(table, frozenset(overview.notes))] if table else []
-    return "\n\n".join(parts) + "\n"
+def _markdown(frame: Frame, style: Style, main: Table) -> str:
+    """The overview, then the tables of scores that it does not already hold. Each note is made once."""
+    found, style, verdict = frame.found, style.for_other_tables(), judge(frame)
+    overview, metric = overview_table(frame, style), style.metric or found.plan.metric
+    is_in_overview = metric == "accuracy" and not style.quoted and found.plan.layout == "distributions"
+    tables = {found.metric_title(metric): None if is_in_overview else main}
+    tables |= {DETAILS[kind][0]: DETAILS[kind][1](frame, style) for kind in ("gaps", "selection", "leakage", "groups")}
+    sentences = [verdict.headline, verdict.lead, *verdict.details, *verdict.trades, verdict.caveat, verdict.certainty]
+    parts = [f"# {markdown(captions.subject(found))}\n\n{to_markdown(overview)}"]
+    parts.append(f"## The answer\n\n{markdown(' '.join(filter(None, sentences)))}\n")
+    parts += [f"## {title}\n\n{to_markdown(table, overview.notes)}" for title, table in tables.items() if table]
+    return "\n".join(parts)

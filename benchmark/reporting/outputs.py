@@ -1,147 +1,99 @@
-"""A report's files on disk: written whole, left alone if unchanged, and removed when they no longer belong."""
+"""A command's files on disk: written whole, left alone if unchanged, and never in place of a user's own."""
 
-import dataclasses
-import hashlib
 import json
-import os
-import signal
-import sys
-import threading
-from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
-from importlib.metadata import version
-from multiprocessing import get_context
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import msgspec
 
+from shortcut_bench.core.console import warn
 from shortcut_bench.core.files import write_atomically
-from shortcut_bench.core.hashing import array_digest, digest
-from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.core.overwriting import check_outputs
-from shortcut_bench.reporting.figures.charts import Chart, Sheet
+from shortcut_bench.core.overwriting import check_outputs, opens_with
 
 _MANIFEST = ".report.json"
-_MOST_DRAWING = 4
-"""Processes. A report may be made on a login node."""
+_KEPT = "kept"
+_ALWAYS_WRITTEN = ("table.tex", "table.md", "table.csv", "curves.csv", "macros.tex", "report.html", "chosen.toml")
+_CURE = "Move it away. With `report` or `leaderboard`, you may also give --out another folder"
+_has_our_opening = opens_with(
+    *("% Written by Shortcut Bench", "<!-- Written by Shortcut Bench", "# The settings that sweep "),
+    *("suite,method,distribution,", "suite,variant,distribution,", "track,suite,method,", "row,setting,seed,stage,"),
+    *("# Leaderboard\n\n## From ", "Average and worst-group test accuracy in percent across suites."),
+    '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n<meta name="viewport" '
+    'content="width=device-width, initial-scale=1">\n<link rel="icon" href="data:,">',
+)
+
+
+class Outputs:
+    """A folder's manifest has each file's checksum and, for a figure, a digest of what it was drawn from."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self._before = msgspec.json.decode(_read(folder / _MANIFEST), type=dict[str, tuple[str, str]])
+        except msgspec.DecodeError:
+            self._before = {}
+
+    def unchanged(self, name: str, source: str) -> bytes | None:
+        """The file, if it was drawn from this source and is as it was written."""
+        content = _read(self.folder / name)
+        return content if self._before.get(name) == (_checksum(content), source) else None
+
+    def check(self, names: Iterable[str], inputs: Iterable[str] = (), force: bool = False) -> None:
+        def is_ours(path: Path) -> bool:
+            name = path.relative_to(self.folder).as_posix()
+            is_known = name in self._before and (path.suffix in (".png", ".pdf") or not self._is_edited(name))
+            return is_known or _has_our_opening(path)
+
+        check_outputs((self.folder / name for name in names), is_ours, inputs=inputs, force=force, cure=_CURE)
+
+    def write(
+        self,
+        files: Mapping[str, bytes | str],
+        inputs: Iterable[str] = (),
+        force: bool = False,
+        sources: Mapping[str, str] | None = None,
+    ) -> None:
+        """All of them, or none if one is refused. A suite's report gives its figures' `sources`, and takes the place
+        of the last such report: what only that one wrote is removed."""
+        contents = {name: each.encode() if isinstance(each, str) else each for name, each in files.items()}
+        changed = [name for name, content in contents.items() if _read(self.folder / name) != content]
+        self.check(changed, inputs, force)
+        now = {n: (_checksum(contents[n]), _KEPT if sources is None else sources.get(n, "")) for n in contents}
+        self._write_manifest(now | self._before)  # A report that is cut short still knows its files.
+        for name in changed:
+            if self._is_edited(name) and (edited := _read(self.folder / name)) and not force:
+                write_atomically(copy := self.folder / f"{name}.{_checksum(edited)[:8]}.edited", edited)
+                warn(f"{name} was changed after it was written. That version is now {copy}.")
+            write_atomically(self.folder / name, contents[name])
+        kept = {name: entry for name, entry in self._before.items() if sources is None or entry[1] == _KEPT}
+        for path in [path for pattern in ("*", "figures/*", "tables/*") for path in self.folder.glob(pattern)]:
+            name = path.relative_to(self.folder).as_posix()
+            if name in self._before.keys() - kept.keys() - now.keys() and not self._is_edited(name):
+                path.unlink(missing_ok=True)
+        self._before |= now
+        self._write_manifest(kept | now)
+
+    def _is_edited(self, name: str) -> bool:
+        return name in self._before and self._before[name][0] != _checksum(_read(self.folder / name))
+
+    def _write_manifest(self, entries: dict[str, tuple[str, str]]) -> None:
+        write_if_changed(self.folder / _MANIFEST, json.dumps(entries, indent=1, sort_keys=True).encode())
 
 
 def check_report_files(folder: Path, inputs: list[str]) -> None:
-    """Of all that a report may write there."""
-    patterns = ["table.tex", "table.md", "table.csv", "suites.tex", "suites.md", "macros.tex", "report.html"]
-    patterns += ["grid.tex", "grid.md", "grid.csv"]
-    patterns += ["curves.csv", "chosen.toml", "chosen_[0-9]*.toml", "tables/*.tex", "tables/comparisons.csv"]
-    paths = (path for pattern in patterns for path in folder.glob(pattern))
-    cure = "Rename it, or give --results or --out a folder of its own"
-    check_outputs(paths, lambda path: True, inputs=inputs, cure=cure)
+    """So that a sweep whose report would be refused is refused before it trains."""
+    Outputs(folder).check(_ALWAYS_WRITTEN, inputs)
 
 
-def figures_wanted() -> bool:
-    return os.environ.get("SHORTCUT_BENCH_FIGURES", "1").strip() != "0"
-
-
-def load_drawing() -> None:
-    """Import all that drawing needs, ahead of time."""
-    for module in ("shortcut_bench.reporting.figures.drawing", "matplotlib.backends.backend_pdf") * figures_wanted():
-        import_module(module)
-
-
-def chart_formats(chart: Chart) -> list[str]:
-    return ["png"] if isinstance(chart.content, Sheet) else ["png", "pdf"]
-
-
-def write_if_changed(path: Path, content: bytes | str) -> None:
-    content = content.encode() if isinstance(content, str) else content
+def write_if_changed(path: Path, content: bytes) -> None:
     if _read(path) != content:
         write_atomically(path, content)
 
 
-class Outputs:
-    """The manifest holds each file's checksum and, for a figure, a digest of what it was drawn from."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._before = _read_manifest(folder / _MANIFEST)
-        self._now: dict[str, list[str]] = {}
-
-    def write(self, name: str, content: bytes | str, source: str = "") -> None:
-        content = content.encode() if isinstance(content, str) else content
-        write_if_changed(self.folder / name, content)
-        self._now[name] = [_checksum(content), source]
-
-    def figures(self, charts: list[Chart]) -> list[bytes]:
-        """Write their files, drawing only those that are not up to date, and return the PNGs."""
-        code = _checksum((Path(__file__).parent / "figures" / "drawing.py").read_bytes())
-        sources = [digest([version("matplotlib"), code, json.dumps(c.content, default=_described)]) for c in charts]
-        files = [{name: _read(self.folder / name) for name in _file_names(chart)} for chart in charts]
-        stale = [
-            at
-            for at, source in enumerate(sources)
-            if any(self._before.get(name) != [_checksum(content), source] for name, content in files[at].items())
-        ]
-        for at, drawn in zip(stale, _drawn([charts[at] for at in stale]), strict=True):
-            files[at] = dict(zip(files[at], drawn.values(), strict=True))
-        for own, source in zip(files, sources, strict=True):
-            for name, content in own.items():
-                self.write(name, content, source)
-        return [own[f"figures/{chart.name}.png"] for chart, own in zip(charts, files, strict=True)]
-
-    def close(self) -> None:
-        """Remove what an earlier report wrote and this one did not. Nobody else's files are touched."""
-        (self.folder / "figures").mkdir(exist_ok=True)
-        inside = [path for pattern in ("*", "figures/*", "tables/*") for path in self.folder.glob(pattern)]
-        for path in inside:
-            name = path.relative_to(self.folder).as_posix()
-            if name in self._before and name not in self._now:
-                path.unlink(missing_ok=True)
-        write_if_changed(self.folder / _MANIFEST, json.dumps(self._now, indent=1, sort_keys=True))
-
-    def abandon(self) -> None:
-        """Remember what a report that was cut short wrote, so that the next can clear it away."""
-        write_if_changed(self.folder / _MANIFEST, json.dumps(self._before | self._now, indent=1, sort_keys=True))
-
-
-def _file_names(chart: Chart) -> list[str]:
-    return [f"figures/{chart.name}.{kind}" for kind in chart_formats(chart)]
-
-
-def _draw(chart: Chart) -> dict[str, bytes]:
-    from shortcut_bench.reporting.figures.drawing import draw
-
-    return draw(chart, chart_formats(chart))
-
-
-def _drawn(charts: list[Chart]) -> list[dict[str, bytes]]:
-    """On several cores where a fork is safe. A fresh process would spend what it saves on importing matplotlib."""
-    workers = min(usable_cores(), len(charts), _MOST_DRAWING)
-    if workers < 2 or sys.platform != "linux" or threading.active_count() > 1:
-        return list(map(_draw, charts))
-    load_drawing()
-    with ProcessPoolExecutor(workers, get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        return list(pool.map(_draw, charts))
-
-
-def _described(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return array_digest(value)
-    return [type(value).__name__, *(getattr(value, field.name) for field in dataclasses.fields(value))]
-
-
 def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return sha256(content).hexdigest()[:16]
 
 
 def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return b""
-
-
-def _read_manifest(path: Path) -> dict[str, list[str]]:
-    try:
-        manifest = json.loads(_read(path))
-    except ValueError:
-        return {}
-    return manifest if isinstance(manifest, dict) else {}
+    return path.read_bytes() if path.is_file() else b""

@@ -6,25 +6,27 @@ from pathlib import Path
 
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.parts import SEVERAL, kind_names
-from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.findings import Findings
+from shortcut_bench.reporting.results.frame import Frame
 
-LIBRARY = Path(__file__).with_name("references.bib")
+_LIBRARY = Path(__file__).with_name("references.bib")
 _HEADER = "% Written by Shortcut Bench"
 _NAME, _SPARE_NAME = "references.bib", "shortcut-bench.bib"
 
 
-def bibliography(shown: Sequence[tuple[Findings, list[RowResult]]], folder: Path) -> dict[str, str]:
+def bibliography(frames: Sequence[Frame], folder: Path) -> dict[str, str]:
     """The file's name and its text. A paper's folder often has a references.bib of the author's own."""
-    entries = _entries(LIBRARY.read_text(encoding="utf-8"))
+    entries = _entries(_LIBRARY.read_text(encoding="utf-8"))
     keywords = {key: re.findall(r"[\w:+]+", entry.partition("keywords =")[2]) for key, entry in entries.items()}
 
     def keys_for(names: list[str]) -> list[str]:
         return [key for name in names for key in keywords if name in keywords[key]]
 
     cited: dict[str, list[str]] = {}
-    for found, rows in shown:
-        cited[found.plan.suite] = keys_for([f"suite:{found.plan.suite}"]) or keys_for(_data_names(found))
-        for row in (result.row for result in rows):
+    for frame in frames:
+        suite = frame.found.plan.suite
+        cited[suite] = keys_for([f"suite:{suite}"]) or keys_for(_data_names(frame.found))
+        for row in (result.row for result in frame.rows):
             entries |= (own := _entries(row.bibtex))
             cited[row.name] = [*own, *keys_for(row.method.split("+"))]
     # BibTeX has no comments: it takes an @ anywhere for the start of an entry.

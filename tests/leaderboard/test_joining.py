@@ -50,7 +50,7 @@ def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
 def test_published_rows_are_marked_cited_and_have_macros(board, figures, tmp_path):
     store = board.run("mine", [board.model("mine")])
     assert report(store, *JOINED) == 0
-    assert "| Naive-Class° |" in (text := (store.folder / "table.md").read_text()) and "| mine |" in text
+    assert "| Naive-Class¶ |" in (text := (store.folder / "table.md").read_text()) and "| mine |" in text
     assert "liu2021just" in (store.folder / "references.bib").read_text()
     assert {row["row"] for row in read_csv(store.folder / "curves.csv")} == {"mine"}
     body = r"\input{macros}\input{table} JTT has \sbresult{digits_patch/jtt/anti/accuracy}."

@@ -6,7 +6,7 @@ from report_tools import in_browser, report, typeset
 
 from shortcut_bench.cli import main
 from shortcut_bench.leaderboard.leaderboard import gather_board
-from shortcut_bench.reporting.results.findings import Findings
+from shortcut_bench.reporting.results.frame import Frame
 
 
 def leaderboard(board, *results):
@@ -37,7 +37,7 @@ def test_it_needs_no_results_and_ranks_within_a_group(two_suites, capsys):
     )
     report(store := two_suites.run("ours", two_suites.baselines()))
     usual = cell(store.folder, "naive_class", "all", "worst_group_accuracy")
-    assert all(usual[column] == value for column, value in rows[0].items() if column not in ("track", "published"))
+    assert rows[0] == usual | {"track": "pixels", "published": "true", "sweep": ""}
     log, text = typeset(two_suites.folder, r"\input{leaderboard}")
     assert "Mean rank" in " ".join(text.split()) and "Overfull" not in log
 
@@ -60,20 +60,20 @@ def test_published_rows_are_marked_by_name_whichever_suite_the_user_ran(two_suit
     two_suites.publish(two_suites.run("ours", [two_suites.model("sitar")], started=2.0))
     two_suites.run("mine", [two_suites.model("mine"), two_suites.model("sitar")], suite="celeba_patch", title="Second")
     table = leaderboard(two_suites, "mine")
-    assert "lff°" in table and "lff" not in table and "mine" in table
-    assert ["°" in text for text in table["sitar"][:2]] == [True, False]
+    assert "lff¶" in table and "lff" not in table and "mine" in table
+    assert ["¶" in text for text in table["sitar"][:2]] == [True, False]
 
 
 def test_wins_and_ties_come_from_one_family_of_tests(two_suites, monkeypatch):
     helped = two_suites.model("lff", needs=("training_groups",))
     two_suites.publish(two_suites.run("ours", [helped], started=2.0))
-    families, compare = set(), Findings.comparisons
+    families, compare = set(), Frame.tests
 
-    def watched(found, key, pairs):
-        families.add((found.plan.suite, frozenset(pairs)))
-        return compare(found, key, pairs)
+    def watched(frame, key, pairs):
+        families.add((frame.found.plan.suite, frozenset(pairs)))
+        return compare(frame, key, pairs)
 
-    monkeypatch.setattr(Findings, "comparisons", watched)
+    monkeypatch.setattr(Frame, "tests", watched)
     gather_board([])
     assert sorted(suite for suite, _ in families) == ["celeba_patch", "digits_patch"]
 

@@ -20,14 +20,14 @@ def caption(store):
 def test_a_stored_code_decides_the_words_whatever_the_sentence_is(store):
     codes = {"Any words.": Note("leak", {"count": 1204})}
     write_sweep(store, [Model("ours")], 1, 40, info={"warnings": ["Mine.", "Any words."], "codes": codes})
-    assert caption(store).endswith("one seed. Images that leak between splits: 1,204. Quick preset. Mine.")
+    assert caption(store).endswith("one seed. Mine. Images that leak between splits: 1,204. Quick preset.")
 
 
 @pytest.mark.parametrize("note", [Note("rotated"), Note("leak", {"other": 1})])
 def test_a_warning_with_another_releases_code_or_values_is_printed_as_it_was_stored(store, note):
     info = {"warnings": ["Half {of} it is upside down."], "codes": {"Half {of} it is upside down.": note}}
     write_sweep(store, [Model("ours")], 1, 40, info=info)
-    assert caption(store).endswith(r"Half \{of\} it is upside down.")
+    assert caption(store).endswith(r"Half \{of\} it is upside down. Quick preset.")
 
 
 @pytest.mark.parametrize("rule", ["worst_group", "worst_class"])

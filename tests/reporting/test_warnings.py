@@ -21,6 +21,8 @@ def test_a_warning_about_the_data_is_in_every_output(store, capsys, options):
         "tables/comparisons.csv",
         "tables/cost.tex",
         "tables/settings.tex",
+        "tables/search.tex",
+        "tables/compute.tex",
         "references.bib",
         "curves.csv",
     )

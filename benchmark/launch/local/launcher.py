@@ -62,9 +62,10 @@ def train_locally(launch: Launch, groups: list[Job], started: float) -> None:
 
 def _load_reporting() -> None:
     """While the last runs train, and a core is free."""
-    from shortcut_bench.reporting import build, outputs  # noqa: F401
+    from shortcut_bench.reporting import build  # noqa: F401
+    from shortcut_bench.reporting.figures.files import load_drawing
 
-    outputs.load_drawing()
+    load_drawing()
 
 
 def _train_here(job: Job, setup: Setup, progress: Progress) -> None:

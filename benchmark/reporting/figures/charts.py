@@ -1,6 +1,6 @@
 """What each figure shows, as plain data. Nothing here imports matplotlib, so an unchanged figure costs nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,230 +8,197 @@ from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.reporting.escaping import slug
-from shortcut_bench.reporting.results.findings import ALL, Findings, RowResult
-from shortcut_bench.reporting.statistics.estimates import Estimate
-from shortcut_bench.reporting.tables import captions
-from shortcut_bench.reporting.tables.score_tables import metric_name, shown_rows
-from shortcut_bench.reporting.tables.table import Style
-from shortcut_bench.store.record import Curve, StageLog
+from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP
+from shortcut_bench.reporting.statistics.estimates import Estimate, Key
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables.captions import metric_name, subject, value_text
+from shortcut_bench.store.record import Curve
 
 _GROUPS_SHOWN = 6
 _GROUPS_COUNTED = 12
 _GRID_SIDE = 12
+_VALIDATION_SCORE = "Validation score (%)"
+Point = tuple[Any, float]
 
 
-class Series(NamedTuple):
-    label: str
-    points: list[Estimate | None]
-
-
-@dataclass(frozen=True)
-class Lines:
-    x_label: str
-    y_label: str
+class Intervals(NamedTuple):
     ticks: list[str]
-    positions: list[float]
-    series: list[Series]
+    series: list[tuple[str, list[Estimate | None]]]
+    positions: list[float] | None
+    """Of the ticks along the x axis. Without them, the ticks go down the page."""
 
 
-@dataclass(frozen=True)
-class Dots:
-    x_label: str
-    rows: list[str]
-    series: list[Series]
+class Panel(NamedTuple):
+    title: str
+    curves: list[Curve]
+    marks: tuple[Point, ...] = ()
+    dots: tuple[Point, ...] = ()
 
 
-@dataclass(frozen=True)
-class Curves:
-    panels: list[tuple[str, list[list[tuple[int, float]]]]]
-    """A title, and one curve a seed."""
-    y_label: str = "Loss"
-    marks: list[list[tuple[int, float]]] | None = None
-    """For each panel, a point on each curve."""
-
-
-@dataclass(frozen=True)
-class Heatmaps:
-    y_label: str
+class Heatmaps(NamedTuple):
     y_ticks: list[str]
-    x_label: str
     x_ticks: list[str]
     panels: dict[str, list[list[float | None]]]
-    chosen: tuple[int, int] | None
+    chosen: tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Sheet:
+class Gallery(NamedTuple):
     picture: Picture
     counts: list[list[str]]
     """A table to go under the images, its heading first; or empty."""
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     name: str
     """Of its files."""
     caption: str
-    content: Lines | Dots | Curves | Heatmaps | Sheet
+    content: Intervals | list[Panel] | Heatmaps | Gallery
+    x_label: str = ""
+    y_label: str = ""
+
+    @property
+    def formats(self) -> list[str]:
+        return ["png"] if isinstance(self.content, Gallery) else ["png", "pdf"]
 
 
-def charts(findings: list[Findings], style: Style) -> list[Chart]:
-    made = []
-    if len(findings) > 1 and findings[0].split == "test":
+def charts(frames: list[Frame], style: Style) -> list[Chart]:
+    first, made = frames[0].found, list[Chart]()
+    if len(frames) > 1 and first.split == "test":
         # On unequal classes, accuracy alone would hide a method that gives way to the commonest answer.
-        made.append(_swept("sweep", findings, style, findings[0].shifted, style.metric or findings[0].plan.metric))
-        made.append(_swept("sweep-worst-group", findings, style, ALL, "worst_group_accuracy"))
-    for number, found in enumerate(findings, 1):
+        made += _swept("sweep", frames, style, (first.shifted, style.metric or first.plan.metric))
+        made += _swept("sweep-worst-group", frames, style, (ALL, WORST_GROUP))
+    for number, frame in enumerate(frames, 1):
+        found, baseline = frame.found, frame.found.baseline
         # Dozens of published rows would hide the user's.
-        scored = [r for r in shown_rows(found, style) if style.methods or not r.published or r is found.baseline]
+        scored = [result for result in frame.rows if style.methods or not result.published or result is baseline]
         rows = [result for result in scored if not result.published]
-        own = [_distributions(found, scored, style), _groups(found, scored)] if found.split == "test" else []
+        own = [*_distributions(found, scored, style), *_groups(found, scored)]
         own += [
-            *(_grid(result) for result in rows),
-            _curves(rows),
-            _logged(rows),
-            _validation(rows),
-            *_sheets(found, rows),
+            *(chart for result in rows for chart in _search(result, style)),
+            *_curves(rows),
+            *_galleries(found, rows),
         ]
-        suffix, prefix = (f"-{number}", f"{captions.subject(found)}. ") if len(findings) > 1 else ("", "")
-        made += [Chart(chart.name + suffix, prefix + chart.caption, chart.content) for chart in own if chart]
-    return [chart for chart in made if chart]
+        suffix, prefix = (f"-{number}", f"{subject(found)}. ") if len(frames) > 1 else ("", "")
+        made += [chart._replace(name=chart.name + suffix, caption=prefix + chart.caption) for chart in own]
+    return made
 
 
 def _label(result: RowResult) -> str:
-    return result.row.label + "".join(f" ({flag})" for flag in captions.flags(result))
+    flags = {"collapsed": result.scores.collapsed, "partial": result.status == "partial"}
+    return result.row.label + "".join(f" ({flag})" for flag, applies in flags.items() if applies)
 
 
-def _distributions(found: Findings, rows: list[RowResult], style: Style) -> Chart | None:
+def _distributions(found: Findings, rows: list[RowResult], style: Style) -> Iterator[Chart]:
     metric, names = style.metric or found.plan.metric, found.distributions
-    series = [Series(_label(r), [r.scores.cells.get((name, metric)) for name in names]) for r in rows]
-    if not (series := [one for one in series if any(one.points)]):
-        return None
-    what = metric_name(metric, found)
-    lines = Lines("Test distribution", f"{what} (%)", names, [*map(float, range(len(names)))], series)
-    return Chart("distributions", f"Test {what} on each distribution, with 95% intervals.", lines)
+    series = [(_label(result), [result.scores.cells.get((name, metric)) for name in names]) for result in rows]
+    if series := [(label, points) for label, points in series if any(points)]:
+        lines = Intervals([style.column_labels.get(name, name) for name in names], series, [*range(len(names))])
+        caption = f"Test {metric_name(metric, found)} on each distribution, with 95% intervals."
+        yield Chart("distributions", caption, lines, "Test distribution", f"{found.metric_title(metric)} (%)")
 
 
-def _swept(name: str, findings: list[Findings], style: Style, shifted: str, metric: str) -> Chart | None:
-    settings = [list(found.variant.varied.values()) for found in findings]
+def _swept(name: str, frames: list[Frame], style: Style, key: Key) -> Iterator[Chart]:
+    found, settings = frames[0].found, [list(frame.found.variant.varied.values()) for frame in frames]
     numeric = all(len(values) == 1 and isinstance(values[0], int | float) for values in settings)
     positions = [float(values[0] if numeric else at) for at, values in enumerate(settings)]
-    order = sorted(range(len(findings)), key=positions.__getitem__)
-    series = [
-        Series(results[0].row.label, [result.scores.cells.get((shifted, metric)) for result in results])
-        for results in zip(*(shown_rows(findings[at], style) for at in order), strict=True)
-    ]
-    if not (series := [one for one in series if any(one.points)]):
-        return None
-    ticks, keys = (
-        [", ".join(map(captions.value_text, settings[at])) for at in order],
-        ", ".join(findings[0].variant.varied),
-    )
-    what = metric_name(metric, findings[0])
-    lines = Lines(keys, f"{what} on {shifted} (%)", ticks, sorted(positions), series)
-    return Chart(name, f"Test {what} on {shifted} against {keys}, with 95% intervals.", lines)
+    order = sorted(range(len(frames)), key=positions.__getitem__)
+    series = [(r.row.label, [frames[at].column(key)[r.row.name].estimate for at in order]) for r in frames[0].rows]
+    if series := [(label, points) for label, points in series if any(points)]:
+        lines = Intervals([", ".join(map(value_text, settings[at])) for at in order], series, sorted(positions))
+        swept = ", ".join(style.setting_labels.get(setting, setting) for setting in found.variant.varied)
+        caption = f"Test {metric_name(key[1], found)} on {key[0]} against {swept}, with 95% intervals."
+        yield Chart(name, caption, lines, swept, f"{found.metric_title(key[1])} on {key[0]} (%)")
 
 
-def _groups(found: Findings, rows: list[RowResult]) -> Chart | None:
-    rows = [result for result in rows if result.scores.groups]
-    if found.info is None or all(result.published for result in rows):
-        return None
-    groups = list(rows[0].scores.groups)
-    hardest = sorted(groups, key=lambda group: sum(result.scores.groups[group].mean for result in rows))
-    sizes = found.group_sizes(ALL)
-    series = [
-        Series(
-            f"{found.info.class_names[label]}, {found.info.shortcut_names[shortcut]} (n = {sizes[label, shortcut]:,})",
-            [result.scores.groups[label, shortcut] for result in rows],
-        )
-        for label, shortcut in sorted(hardest[:_GROUPS_SHOWN])
-    ]
-    which = "each group" if len(groups) <= _GROUPS_SHOWN else f"the {_GROUPS_SHOWN} hardest of {len(groups)} groups"
-    caption = f"Accuracy on {which}, over all test distributions, with 95% intervals. n counts images, or patients."
-    return Chart("groups", caption, Dots("Accuracy (%)", [_label(result) for result in rows], series))
+def _groups(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
+    rows, info = [result for result in rows if result.scores.groups], found.info
+    if info and (sizes := next(filter(None, (result.scores.group_sizes for result in rows)), None)):
+        hardest = sorted(sizes, key=lambda group: sum(result.scores.groups[group].mean for result in rows))
+        series: list[tuple[str, list[Estimate | None]]] = []
+        for label, shortcut in sorted(hardest[:_GROUPS_SHOWN]):
+            name = f"{info.class_names[label]}, {info.shortcut_names[shortcut]} (n = {sizes[label, shortcut]:,})"
+            series.append((name, [result.scores.groups[label, shortcut] for result in rows]))
+        which = "each group" if len(sizes) <= _GROUPS_SHOWN else f"the {_GROUPS_SHOWN} hardest of {len(sizes)} groups"
+        caption = f"Accuracy on {which}, over all test distributions, with 95% intervals. n counts images, or patients."
+        yield Chart("groups", caption, Intervals(list(map(_label, rows)), series, None), "Accuracy (%)")
 
 
-def _curves(rows: list[RowResult]) -> Chart | None:
-    panels: dict[str, tuple[str, list[list[tuple[int, float]]]]] = {}
+def _curves(rows: list[RowResult]) -> Iterator[Chart]:
+    losses: dict[str, Panel] = {}
+    logged: dict[str, Panel] = {}
+    validation = []
     for result in rows:
-        seeds: list[list[StageLog]] = [record.stages for record in result.chosen.records] if result.chosen else []
-        for stages in zip(*seeds, strict=False):
-            if len(stages[0].curve) > 1:  # A stage that rows share is drawn once.
-                panels.setdefault(stages[0].key, (f"{result.row.label}\n{stages[0].name}", [s.curve for s in stages]))
-    caption = "Training loss of each stage, one line a seed. The losses differ in kind, so their scales do too."
-    return Chart("curves", caption, Curves(list(panels.values()))) if panels else None
+        label, rule, records = result.row.label, result.rule, result.chosen_records
+        for seeds in zip(*(record.stages for record in records), strict=False):
+            if len(seeds[0].curve) > 1:  # A stage that rows share is drawn once.
+                losses.setdefault(seeds[0].key, Panel(f"{label}\n{seeds[0].name}", [stage.curve for stage in seeds]))
+            for name, curve in (each for stage in seeds for each in stage.logged.items()):
+                logged.setdefault(f"{label}\n{name}", Panel(f"{label}\n{name}", [])).curves.append(curve)
+        if stoppings := [record.stopping for record in records if record.stopping and rule in record.stopping.best]:
+            curves = [[(step, 100 * score) for step, score in each.curves[rule]] for each in stoppings]
+            stops = tuple((each.best[rule].step, 100 * each.best[rule].score) for each in stoppings)
+            validation.append(Panel(f"{label}\n{rule}", curves, stops))
+    for name, what, y_label, panels in [
+        ("curves", "Training loss of each stage, each on its own scale", "Loss", list(losses.values())),
+        ("logged", "The values that the objectives logged in training", "Value", list(logged.values())),
+        ("validation", "Validation score at each checkpoint, with a dot at the choice", _VALIDATION_SCORE, validation),
+    ]:
+        if panels:
+            yield Chart(name, f"{what}, one line a seed.", panels, "Step", y_label)
 
 
-def _logged(rows: list[RowResult]) -> Chart | None:
-    panels: dict[str, list[Curve]] = {}
-    for result in rows:
-        for stage in (stage for record in (result.chosen.records if result.chosen else []) for stage in record.stages):
-            for name, curve in stage.logged.items():
-                panels.setdefault(f"{result.row.label}\n{name}", []).append(curve)
-    caption = "The values that the objectives logged in training, one line a seed."
-    return Chart("logged", caption, Curves(list(panels.items()), "Value")) if panels else None
-
-
-def _validation(rows: list[RowResult]) -> Chart | None:
-    panels, marks = [], []
-    for result in rows:
-        stoppings = [record.stopping for record in (result.chosen.records if result.chosen else []) if record.stopping]
-        if stoppings := [each for each in stoppings if result.rule in each.best]:
-            curves = [[(step, 100 * score) for step, score in each.curves[result.rule]] for each in stoppings]
-            panels.append((f"{result.row.label}\n{result.rule}", curves))
-            marks.append([(each.best[result.rule].step, 100 * each.best[result.rule].score) for each in stoppings])
-    caption = (
-        "Validation score of each row's chosen setting along its last stage, one line a seed. Dots mark the stops."
-    )
-    return Chart("validation", caption, Curves(panels, "Validation score (%)", marks)) if panels else None
-
-
-def _grid(result: RowResult) -> Chart | None:
-    """For a row whose candidates are a full grid over one or two settings."""
-    keys = list(result.trials[0].candidate.varied)
-    if not result.selects or len(keys) not in (1, 2) or result.chosen is None:
-        return None
+def _search(result: RowResult, style: Style) -> Iterator[Chart]:
+    """A full grid over one or two settings is a heat map. Any other search has a panel for each setting."""
+    keys, chosen, rule = list(result.trials[0].candidate.varied), result.chosen, result.rule
+    if not keys or len(result.trials) == 1 or chosen is None:
+        return
+    labels, name = [style.setting_labels.get(key, key) for key in keys], slug(result.row.name)
 
     def place(varied: dict[str, Any]) -> tuple[str, str]:
-        values = [captions.value_text(varied.get(key)) for key in keys]
-        return values[0] if len(keys) == 2 else "", values[-1]
+        return value_text(varied.get(keys[0])) if len(keys) == 2 else "", value_text(varied.get(keys[-1]))
 
     trials = {place(trial.candidate.varied): trial for trial in result.trials}
     ys, xs = (list(dict.fromkeys(side)) for side in zip(*trials, strict=True))
-    if len(list(product(ys, xs))) != len(result.trials) or max(len(ys), len(xs)) > _GRID_SIDE:
-        return None
-    panels = {
-        rule: [[None if (score := trials[y, x].score(rule)) is None else 100 * score for x in xs] for y in ys]
-        for rule in dict.fromkeys([result.rule, "train_accuracy", "worst_group"])
-        if rule in result.chosen.scores
-    }
-    y, x = place(result.chosen.candidate.varied)
-    maps = Heatmaps(keys[0] if len(keys) == 2 else "", ys, keys[-1], xs, panels, (ys.index(y), xs.index(x)))
-    caption = f"{result.row.label}'s grid: validation scores in percent. The box marks the choice by {result.rule}."
-    return Chart(f"grid_{slug(result.row.name)}", caption, maps)
+    if is_grid := len(keys) <= 2 and len(ys) * len(xs) == len(result.trials) and max(len(ys), len(xs)) <= _GRID_SIDE:
+        maps = {
+            each: [[None if (score := trials[y, x].score(each)) is None else 100 * score for x in xs] for y in ys]
+            for each in dict.fromkeys([rule, "train_accuracy", "worst_group"])
+            if each in chosen.scores
+        }
+        y, x = place(chosen.candidate.varied)
+        caption = f"{result.row.label}'s grid: validation scores in percent. The box marks the choice by {rule}."
+        heatmaps = Heatmaps(ys, xs, maps, (ys.index(y), xs.index(x)))
+        yield Chart(f"grid_{name}", caption, heatmaps, labels[-1], labels[0] if len(keys) == 2 else "")
+    if result.row.ranges or not is_grid:
+        panels = []
+        for key, label in zip(keys, labels, strict=True):
+            scored = [trial for trial in result.trials if rule in trial.scores]
+            dots = [(trial.candidate.varied.get(key), 100 * (trial.score(rule) or 0)) for trial in scored]
+            if not all(type(value) in (int, float) for value, _ in dots):
+                dots = [(value_text(value), score) for value, score in dots]
+            panels.append(Panel(label, [], (dots[scored.index(chosen)],), tuple(dots)))
+        caption = f"{result.row.label}'s search: each candidate's score by {rule}. The large dot is the choice."
+        yield Chart(f"search_{name}", caption, panels, "", _VALIDATION_SCORE)
 
 
-def _sheets(found: Findings, rows: list[RowResult]) -> list[Chart]:
+def _galleries(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
     if found.info is None or found.private:
-        return []
-    counts = _counts(found.info)
-    made = [
-        Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, Sheet(picture, [] if at else counts))
-        for at, picture in enumerate(found.archive.data_pictures(found.info.fingerprint))
-    ]
+        return
+    for at, picture in enumerate(found.reader.archive.data_pictures(found.info.fingerprint)):
+        gallery = Gallery(picture, [] if at else _counts(found.info))
+        yield Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, gallery)
     shown: dict[tuple[str, bytes], tuple[str, int, Picture, list[str]]] = {}
-    for result in rows:
-        for record in result.chosen.records[:1] if result.chosen else []:
-            pictures = [picture for picture in found.archive.pictures(record) if picture.images.size]
-            for at, picture in enumerate(pictures):
-                earlier = sum(other.name == picture.name for other in pictures[:at])
-                name = f"{slug(picture.name)}_{slug(result.row.name)}" + (f"_{earlier + 1}" if earlier else "")
-                key = picture.name, picture.images.tobytes()  # Rows that share a model share its picture.
-                shown.setdefault(key, (name, record.seed, picture, []))[-1].append(result.row.label)
-    return made + [
-        Chart(name, f"{picture.title.rstrip('.')}: {listed(labels)}, seed {seed}.", Sheet(picture, []))
-        for name, seed, picture, labels in shown.values()
-    ]
+    for result, record in ((result, result.chosen.records[0]) for result in rows if result.chosen):
+        pictures = [picture for picture in found.reader.archive.pictures(record) if picture.images.size]
+        for at, picture in enumerate(pictures):
+            earlier = sum(other.name == picture.name for other in pictures[:at])
+            name = f"{slug(picture.name)}_{slug(result.row.name)}" + (f"_{earlier + 1}" if earlier else "")
+            key = picture.name, picture.images.tobytes()  # Rows that share a model share its picture.
+            shown.setdefault(key, (name, record.seed, picture, []))[-1].append(result.row.label)
+    for name, seed, picture, labels in shown.values():
+        yield Chart(name, f"{picture.title.rstrip('.')}: {listed(labels)}, seed {seed}.", Gallery(picture, []))
 
 
 def _counts(info: DataInfo) -> list[list[str]]:

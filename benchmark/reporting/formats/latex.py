@@ -1,14 +1,15 @@
 """Tables as LaTeX floats that fit a paper and need only booktabs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
 from shortcut_bench.reporting.formats import latex_layout
-from shortcut_bench.reporting.formats.latex_layout import Block, Layout
-from shortcut_bench.reporting.formats.latex_tabular import note_text, prose, tabular
-from shortcut_bench.reporting.formats.latex_widths import as_printed, text_width
-from shortcut_bench.reporting.tables.table import Style, Table
+from shortcut_bench.reporting.formats.latex_layout import Block, Layout, as_printed, text_width
+from shortcut_bench.reporting.formats.latex_tabular import breakable, prose, raised, tabular
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables.table import Footnote, Table
 
 _HEADER = "% Written by Shortcut Bench. Needs \\usepackage{booktabs}.\n"
 _FIT = r"""% \sbfit sets a tabular in the largest type, down to \scriptsize, that fits where it stands.
@@ -24,9 +25,10 @@ _FIT = r"""% \sbfit sets a tabular in the largest type, down to \scriptsize, tha
   \sbnarrow\sbstack4\sbnarrow\sbstack2\sbnarrow{\sbstack\sbtight}{1.5}%
   \usebox0}}%
 """
-_PAGE_HEIGHT = 545.0
-"""In points, a little under that of LaTeX's `article`."""
+_PAGE_HEIGHT = 550.0
+"""In points: that of LaTeX's `article`."""
 _CAPTION_SKIP = 18.0
+_CAPTION_WORDS = 50
 _LEAST_ROOM = 150.0
 _FLOATS_IN_WAITING = 12
 """LaTeX can hold only so many before it must print them."""
@@ -51,40 +53,67 @@ def to_latex(tables: Sequence[Table], style: Style) -> str:
     return _HEADER + _FIT + "\n".join(_floats(table, style) for table in tables)
 
 
+def to_latex_sentence(text: str) -> str:
+    return f"% Written by Shortcut Bench.\n{prose(text)}\n"
+
+
 def _comments(table: Table) -> str:
-    return "".join(f"% {_comment(text)}\n" for text in [table.caption, *table.notes])
+    lines = [prose(table.caption), *(f"{raised(note.sign)} {prose(note.text)}".lstrip() for note in table.full_notes)]
+    return "".join(f"% {line}\n" for line in lines)
 
 
-def _comment(text: str) -> str:
-    return note_text(text).replace("\\,", " ")
+def _printed(table: Table, style: Style) -> tuple[str, list[str]]:
+    """The caption, and the paragraphs beneath the rows. Brief notes go on in our caption for as long as it is short."""
+    labels = {prose(line.label): line.label_latex for line in table.lines if line.name}
+    any_label = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+
+    def source(text: str, sign: str = "") -> str:
+        text = breakable(text, 0.7 * latex_layout.COLUMN_WIDTH)
+        text = re.sub(rf"(?<![\w\\-])({any_label})(?![\w-])", lambda at: labels.get(at[0]) or at[0], text)
+        return f"{raised(sign)}\\,{text}" if sign else text
+
+    caption, own, notes = table.caption, table.own_caption_latex, table.notes
+    if own is not None:
+        notes = [Footnote(caption, table.protocol), *notes]
+    if style.notes == "full":
+        return source(caption) if own is None else own, [source(note.text, note.sign) for note in notes if note.text]
+    below = []
+    for note in {note.brief: note for note in notes if note.brief}.values():
+        if (
+            own is None
+            and note.kind not in ("bold", "mark")
+            and len(f"{caption} {note.brief}".split()) <= _CAPTION_WORDS
+        ):
+            caption += f" {note.brief}"
+        else:
+            below.append(source(note.brief, note.sign))
+    return source(caption) if own is None else own, ["\n".join(below)] if below else []
 
 
 def _floats(table: Table, style: Style) -> str:
     """A float cannot break across pages, so a long table is several."""
-    is_full = style.notes == "full"
-    comments, caption = ("", table.caption) if is_full else (_comments(table), table.brief_caption)
-    paragraphs = [[note] for note in table.notes] if is_full else [table.brief_notes] * bool(table.brief_notes)
-    printed = as_printed(caption) if table.caption_latex else caption
+    caption, paragraphs = _printed(table, style)
     environment = "table*"
-    floats = _packed(latex_layout.panels(table, style.text_width), style.text_width, printed, paragraphs)
+    floats = _packed(latex_layout.panels(table, style.text_width), style.text_width, caption, paragraphs)
     if not style.wide and (layout := latex_layout.in_one_column(table)):
-        narrow = _packed([(table, layout)], latex_layout.COLUMN_WIDTH, printed, paragraphs)
+        narrow = _packed([(table, layout)], latex_layout.COLUMN_WIDTH, caption, paragraphs)
         environment, floats = ("table", narrow) if len(narrow) <= len(floats) else (environment, floats)
-    first = f"\\caption{{{table.caption_latex or prose(caption)}}}\n\\label{{{table.label}}}\n\\smallskip"
-    later = f"Table~\\ref{{{table.label}}}, continued.\\par\\smallskip"
-    return comments + "".join(
-        _float(each, environment, later if at else first, is_alone=len(floats) == 1)
-        + "\\clearpage\n" * ((at + 1) % _FLOATS_IN_WAITING == 0)
-        for at, each in enumerate(floats)
+    text, heading = (
+        "" if style.notes == "full" else _comments(table),
+        f"\\caption{{{caption}}}\n\\label{{{table.label}}}\n",
     )
+    for number, contents in enumerate(floats, 1):
+        text += _float(contents, environment, f"{heading}\\smallskip", is_alone=len(floats) == 1)
+        heading = f"Table~\\ref{{{table.label}}}, continued.\\par"
+        if number % _FLOATS_IN_WAITING == 0:
+            text += "\\clearpage\n"
+    return text
 
 
-def _packed(
-    panels: list[tuple[Table, Layout]], width: float, caption: str, paragraphs: list[list[str]]
-) -> list[_Float]:
+def _packed(panels: list[tuple[Table, Layout]], width: float, caption: str, paragraphs: list[str]) -> list[_Float]:
     """The first paragraph of notes always finds room beneath the rows."""
     caption_height = _CAPTION_SKIP + _height(f"Table 10: {caption}", width, 10)
-    heights = [3 + _height(" ".join(paragraph), width, 8) for paragraph in paragraphs]
+    heights = [3 + _height(paragraph, width, 8) for paragraph in paragraphs]
     room = max(_LEAST_ROOM, _PAGE_HEIGHT - caption_height - latex_layout.LINE - sum(heights[:1]))
     floats = [_Float(words_height=caption_height)]
 
@@ -93,10 +122,11 @@ def _packed(
             floats.append(_Float(words_height=_CAPTION_SKIP))
         return floats[-1]
 
-    for block in (block for panel in panels for block in latex_layout.blocks(*panel, room)):
-        with_room(block.height).blocks.append(block)
+    blocks = [block for panel in panels for block in latex_layout.blocks(*panel, room)]
+    for block in blocks:
+        with_room(block.height + sum(heights[:1] if block is blocks[-1] else [])).blocks.append(block)
     for paragraph, height in zip(paragraphs, heights, strict=True):
-        with_room(height).notes.append("\n".join(map(note_text, paragraph)))
+        with_room(height).notes.append(paragraph)
         floats[-1].words_height += height
     return floats
 
@@ -117,4 +147,4 @@ def _float(contents: _Float, environment: str, heading: str, is_alone: bool) -> 
 
 def _height(text: str, width: float, points: float) -> float:
     """Of a paragraph in type of this size. Larger type has relatively narrower letters."""
-    return 1.2 * points * ceil(text_width(text) * (1 + 0.11 * (points - 7)) / width)
+    return 1.2 * points * ceil(text_width(as_printed(text).replace("\n", " ")) * (1 + 0.09 * (points - 7)) / width)

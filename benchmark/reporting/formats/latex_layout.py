@@ -4,12 +4,13 @@ All of it is reckoned in points, in the smallest type that is allowed. LaTeX the
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 from math import ceil, inf
 
-from shortcut_bench.reporting.formats.latex_widths import DIGIT, MARK, as_printed, text_width
 from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Table
 
 COLUMN_WIDTH = 229.0
@@ -22,6 +23,28 @@ _LONGEST_WORD = 70.0
 _NARROWEST_LABELS = 55.0
 _RAGGED = 1.25
 """Wrapped lines are not full."""
+EM = 7.97
+DIGIT = EM / 2
+MARK = 4.6
+"""A raised sign."""
+MINUS = re.compile(r"(?<![^\s\[])-(?=\d)")
+"""A hyphen that is the sign of a number."""
+_BOLD, _ITALIC = 1.14, 1.08
+_CHARACTERS = {
+    2.3: "!',.:;[]`il‘’|",
+    2.7: "fj- ",
+    3.2: "I()rst",
+    3.6: "cez?",
+    3.99: '"$*/0123456789\\^ago{}~–',
+    4.5: "JkqvxySbdhnpu",
+    5.4: "ZLFEP_",
+    6.0: "BCTwRAHNUVXY",
+    6.25: "D&+=@GKOQ±<>",
+    7.2: "#%mM",
+}
+_WIDTHS = {character: width for width, characters in _CHARACTERS.items() for character in characters}
+_WIDEST, _CODE_POINT = 8.1, 42.0
+_CITATION = "(Surname et al., 2020)"
 
 
 @dataclass(frozen=True)
@@ -50,25 +73,40 @@ class Block:
     height: float
 
 
+@lru_cache(maxsize=4096)
+def text_width(text: str, bold: bool = False, italic: bool = False) -> float:
+    """In Computer Modern, which is wider than Times."""
+    text = MINUS.sub("+", text)  # A minus is as wide as a plus.
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    width = sum(_WIDTHS.get(c, _WIDEST if c < "\u0400" or "\u2000" < c < "\u2300" else _CODE_POINT) for c in letters)
+    return width * (_BOLD if bold else _ITALIC if italic else 1)
+
+
+def as_printed(source: str) -> str:
+    """A guess at what raw LaTeX prints. A citation may be long, and a command with no argument is one wide letter."""
+    text = re.sub(r"\\cite\w*\*?(?:\[.*?\])*\{(.*?)\}", lambda cite: _CITATION * (1 + cite[1].count(",")), source)
+    text = re.sub(r"\\[A-Za-z]+(?![A-Za-z{])", "M", text)
+    return re.sub(r"\\[A-Za-z]+|[\\{}$_^]", "", text).replace("~", " ")
+
+
 def label_width(line: Line) -> float:
     return text_width(_label_text(line)) + MARK * len(line.marks)
 
 
 def _label_text(line: Line) -> str:
-    label = as_printed(line.label_latex) if line.label_latex else line.label
-    return label + (f" ({', '.join(line.flags)})" if line.flags else "")
+    return (as_printed(line.label_latex) or line.label) + line.flag_text
 
 
 def heading_text(column: Column) -> str:
-    return as_printed(column.name_latex) if column.name_latex else column.name
+    return as_printed(column.name_latex) or column.name
 
 
 def group_text(column: Column) -> str:
-    return as_printed(column.group_latex) if column.group_latex else column.group
+    return as_printed(column.group_latex) or column.group
 
 
 def title_width(section: Section) -> float:
-    return text_width(as_printed(section.title_latex) if section.title_latex else section.title, italic=True)
+    return text_width(as_printed(section.title_latex) or section.title, italic=True)
 
 
 def groups(columns: list[Column]) -> Iterator[tuple[int, int, Column]]:
@@ -128,21 +166,21 @@ def panels(table: Table, width: float) -> list[tuple[Table, Layout]]:
         return [(table, layout)]
     starts = [start - 1 for start, _, column in groups(table.columns) if start > 1] or list(range(1, count))
     cut = min(starts, key=lambda start: abs(start - count / 2))
-    return [panel for part in (slice(cut), slice(cut, None)) for panel in panels(_columns(table, part), width)]
+    return [panel for part in (range(cut), range(cut, count)) for panel in panels(table.with_columns(part), width)]
 
 
 def blocks(table: Table, layout: Layout, room: float) -> list[Block]:
     """The table cut between rows, so that no part is taller than `room`."""
-    head = 3 * RULE + LINE * max(_lines(text_width(heading_text(c)), w) for c, w in _sized(table.columns, layout))
+    head = 3 * RULE + LINE * max(map(_lines, map(text_width, map(heading_text, table.columns)), layout.widths[1:]))
     spans = [_lines(text_width(group_text(c)), layout.span(at, n)) for at, n, c in groups(table.columns) if c.group]
     head += RULE + LINE * max(spans) if spans else 0
     parts: list[list[Section]] = [[]]
     heights = [head]
     for section in table.sections:
-        opening = RULE + LINE * _lines(title_width(section), layout.width) * bool(section.title or section.title_latex)
+        opening = RULE + (LINE * _lines(width, layout.width) if (width := title_width(section)) else 0)
         for at, line in enumerate(section.lines):
             height = _height(line, table.columns, layout)
-            if parts[-1] and heights[-1] + height + opening * (at == 0) > room:
+            if parts[-1] and heights[-1] + height + (0 if at else opening) > room:
                 parts.append([])
                 heights.append(head)
             if at == 0 or not parts[-1]:
@@ -172,29 +210,22 @@ def _measured(table: Table, cap: float, wrap_headings: bool, stacked: bool = Fal
 
 def _cell_width(cell: Cell, tail_length: int, stacked: bool) -> float:
     mean = text_width(cell.text, cell.bold, cell.muted)
-    blank = DIGIT * padding(cell, tail_length, stacked)
     tail = text_width(cell.spread.replace(" ", "")) + _TIGHT_SPACE * cell.spread.count(" ")
+    tail += MARK * len(cell.marks) + DIGIT * padding(cell, tail_length, stacked)
     if stacked and cell.spread:
-        return max(mean, tail + MARK * len(cell.marks) + blank)
-    return mean + _TIGHT_SPACE * bool(cell.spread) + tail + MARK * len(cell.marks) + blank
-
-
-def _columns(table: Table, part: slice) -> Table:
-    sections = [replace(s, lines=[replace(line, cells=line.cells[part]) for line in s.lines]) for s in table.sections]
-    return replace(table, columns=table.columns[part], sections=sections)
-
-
-def _sized(columns: list[Column], layout: Layout) -> Iterator[tuple[Column, float]]:
-    return zip(columns, layout.widths[1:], strict=True)
+        return max(mean, tail)
+    return mean + (_TIGHT_SPACE if cell.spread else 0) + tail
 
 
 def _height(line: Line, columns: list[Column], layout: Layout) -> float:
-    lines = [_lines(label_width(line), layout.widths[0])]
-    for cell, (column, width) in zip(line.cells, _sized(columns, layout), strict=True):
-        lines.append(
-            _lines(text_width(cell.text), width) if column.is_text else 1 + (layout.stacked and bool(cell.spread))
-        )
-    return LINE * max(lines)
+    lines = [
+        _lines(label_width(line), layout.widths[0]),
+        2 if layout.stacked and any(c.spread for c in line.cells) else 1,
+    ]
+    cells = zip(line.cells, columns, layout.widths[1:], strict=True)
+    return LINE * max(
+        *lines, *(_lines(text_width(cell.text), width) for cell, column, width in cells if column.is_text)
+    )
 
 
 def _lines(width: float, room: float) -> int:

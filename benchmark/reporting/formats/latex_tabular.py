@@ -4,14 +4,12 @@ import re
 
 from shortcut_bench.reporting.escaping import latex
 from shortcut_bench.reporting.formats import latex_layout
-from shortcut_bench.reporting.formats.latex_layout import Layout
-from shortcut_bench.reporting.formats.latex_widths import EM, MINUS, text_width
+from shortcut_bench.reporting.formats.latex_layout import EM, MINUS, Layout, text_width
+from shortcut_bench.reporting.tables.marks import SIGNS
 from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Table
 
 _SUBSCRIPTS = {"train": "tr", "neutral": "neut", "anti": "anti", "all": "all", "test": "test"}
-_SIGNS = {"†": r"\dagger", "‡": r"\ddagger", "∗": r"\ast", "§": r"\mathsection", "⋄": r"\diamond", "!": "!"}
-_SIGNS |= {"°": r"\circ"}
-_SIGNS |= {"ᶜ": r"\mathrm{c}", "ᵖ": r"\mathrm{p}", "ᵛ": r"\mathrm{v}", "↑": r"\Uparrow", "↓": r"\Downarrow"}
+_MINUS_SIGN = r"\\ensuremath{-}"
 _CODE = re.compile(r"(?<=Chroma-VAE \()z([12])(?=\))")
 
 
@@ -37,12 +35,6 @@ def cell_text(cell: Cell) -> str:
     return " ".join(filter(None, [_mean(cell), _spread(cell)]))
 
 
-def note_text(note: str) -> str:
-    """A sign that opens a note is raised, as it is in the table."""
-    sign, _, rest = note.partition(" ")
-    return f"{_raised(sign)}\\,{prose(rest)}" if sign in _SIGNS else prose(note)
-
-
 def prose(text: str) -> str:
     """Plain text, but with Chroma-VAE's codes set as its paper sets them."""
     return _CODE.sub(r"$z_\1$", latex(text))
@@ -56,9 +48,9 @@ def _group_headings(columns: list[Column], layout: Layout, edge: str) -> list[st
     headings, rules = [""], ""
     for start, count, column in latex_layout.groups(columns):
         room, is_last = layout.span(start, count), start + count > len(columns)
-        heading = column.group_latex or _breakable(column.group, room)
+        heading = column.group_latex or breakable(column.group, room)
         heading = _wrapped(heading, text_width(latex_layout.group_text(column)), room, "b", r"\centering")
-        headings.append(f"\\multicolumn{{{count}}}{{c{edge * is_last}}}{{{heading}}}")
+        headings.append(f"\\multicolumn{{{count}}}{{c{edge if is_last else ''}}}{{{heading}}}")
         trim = "l" if is_last and edge else "lr"
         rules += f"\\cmidrule({trim}){{{start + 1}-{start + count}}}" if column.group else ""
     return [_row(headings), rules]
@@ -67,22 +59,22 @@ def _group_headings(columns: list[Column], layout: Layout, edge: str) -> list[st
 def _heading(column: Column, room: float) -> str:
     if column.is_distribution and column.name in _SUBSCRIPTS and not column.name_latex:
         return f"$\\mathcal{{D}}_{{\\mathrm{{{_SUBSCRIPTS[column.name]}}}}}$"
-    heading, side = column.name_latex or _breakable(column.name, room), "right" if column.is_text else "left"
+    heading, side = column.name_latex or breakable(column.name, room), "right" if column.is_text else "left"
     return _wrapped(heading, text_width(latex_layout.heading_text(column)), room, "b", f"\\ragged{side}")
 
 
 def _title(section: Section, room: float) -> str:
-    title = f"\\textit{{{section.title_latex or _breakable(section.title, room)}}}"
+    title = f"\\textit{{{section.title_latex or breakable(section.title, room)}}}"
     return _wrapped(title, latex_layout.title_width(section), room)
 
 
 def _label(line: Line, layout: Layout) -> str:
     room, width = layout.widths[0], latex_layout.label_width(line)
-    flags = f" {{\\scriptsize ({latex(', '.join(line.flags))})}}" if line.flags else ""
-    label = line.label_latex or _breakable(line.label, room)
+    flags = f" {{\\scriptsize {latex(line.flag_text.strip())}}}" if line.flags else ""
+    label = line.label_latex or breakable(line.label, room)
     # After a rule or a row's end, LaTeX would read these as the start of an option.
     guard = "{}" if label.lstrip().startswith(("(", "[", "*")) else ""
-    source = guard + label + _raised(line.marks) + flags
+    source = guard + label + raised(line.marks) + flags
     if layout.folded and width > room:
         return f"\\sblabel{{{room / EM:.2f}em}}{{{source}}}"
     return _wrapped(source, width, room)
@@ -91,28 +83,24 @@ def _label(line: Line, layout: Layout) -> str:
 def _cell(cell: Cell, column: Column, room: float, tail_length: int, stacked: bool) -> str:
     """Means line up, whatever follows them."""
     if column.is_text and not cell.muted:
-        return _wrapped(_breakable(cell.text, room), text_width(cell.text), room)
-    tail = _spread(cell) + _raised(cell.marks) + r"\enspace" * latex_layout.padding(cell, tail_length, stacked)
+        return _wrapped(breakable(cell.text, room), text_width(cell.text), room)
+    tail = _spread(cell) + raised(cell.marks) + r"\enspace" * latex_layout.padding(cell, tail_length, stacked)
     if stacked and cell.spread:
         return f"\\sbpair{{{_mean(cell)}}}{{{tail}}}"
-    return _mean(cell) + " " * bool(cell.spread) + tail
+    return f"{_mean(cell)} {tail}" if cell.spread else _mean(cell) + tail
 
 
 def _mean(cell: Cell) -> str:
-    text = _with_minus(latex(cell.text))
+    text = MINUS.sub(_MINUS_SIGN, latex(cell.text))
     return f"\\textbf{{{text}}}" if cell.bold else f"\\textit{{{text}}}" if cell.muted else text
 
 
 def _spread(cell: Cell) -> str:
-    return _with_minus(cell.spread).replace("±", r"$\pm$")
+    return MINUS.sub(_MINUS_SIGN, cell.spread).replace("±", r"$\pm$")
 
 
-def _with_minus(figures: str) -> str:
-    return MINUS.sub(r"\\ensuremath{-}", figures)
-
-
-def _raised(marks: str) -> str:
-    return f"$^{{{''.join(_SIGNS[mark] for mark in marks)}}}$" if marks else ""
+def raised(marks: str) -> str:
+    return f"$^{{{''.join(SIGNS[mark].latex for mark in marks)}}}$" if marks else ""
 
 
 def _wrapped(source: str, width: float, room: float, position: str = "t", shape: str = r"\raggedright") -> str:
@@ -121,7 +109,7 @@ def _wrapped(source: str, width: float, room: float, position: str = "t", shape:
     return f"\\parbox[{position}]{{{room / EM:.2f}em}}{{{shape}\\strut {source}\\strut}}"
 
 
-def _breakable(text: str, room: float) -> str:
+def breakable(text: str, room: float) -> str:
     """A word that is longer than a line may break after a sign, or failing that after any letter."""
     if all(text_width(word) <= room for word in text.split()):
         return prose(text)

@@ -1,10 +1,14 @@
 """Tables as Markdown."""
 
+from collections.abc import Collection
+
 from shortcut_bench.reporting.escaping import markdown
-from shortcut_bench.reporting.tables.table import Cell, Line, Table
+from shortcut_bench.reporting.tables.table import Cell, Footnote, Table
+
+MARKDOWN_HEADER = "<!-- Written by Shortcut Bench. -->\n\n"
 
 
-def to_markdown(table: Table, notes_given: frozenset[str] = frozenset()) -> str:
+def to_markdown(table: Table, notes_given: Collection[Footnote] = ()) -> str:
     """`notes_given` are those that the document has already made."""
     rows = [
         ["Method", *(markdown(column.title) for column in table.columns)],
@@ -13,14 +17,13 @@ def to_markdown(table: Table, notes_given: frozenset[str] = frozenset()) -> str:
     for section in table.sections:
         if section.title:
             rows.append([f"*{markdown(section.title)}*", *[""] * len(table.columns)])
-        rows += [[_label(line), *map(_cell, line.cells)] for line in section.lines]
+        rows += [
+            [markdown(line.label) + line.marks + markdown(line.flag_text), *map(_cell, line.cells)]
+            for line in section.lines
+        ]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    notes = "\n".join(f"- {markdown(note)}" for note in table.notes if note not in notes_given)
-    return "\n\n".join(filter(None, [markdown(table.caption), grid, notes]))
-
-
-def _label(line: Line) -> str:
-    return markdown(line.label) + line.marks + (f" ({', '.join(line.flags)})" if line.flags else "")
+    notes = "\n".join(f"- {markdown(str(note))}" for note in table.full_notes if note not in notes_given)
+    return "\n\n".join(filter(None, [markdown(table.caption), grid, notes])) + "\n"
 
 
 def _cell(cell: Cell) -> str:

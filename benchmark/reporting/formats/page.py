@@ -1,103 +1,92 @@
 """report.html: one file that works offline."""
 
 import base64
-import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from shortcut_bench.reporting.figures.charts import Chart, Curves, Sheet
+from shortcut_bench.core.folders import without_folder
+from shortcut_bench.reporting.figures.charts import Chart, Gallery
 from shortcut_bench.reporting.formats.templates import template
-from shortcut_bench.reporting.results.findings import Findings
-from shortcut_bench.reporting.tables import captions, detail_tables
-from shortcut_bench.reporting.tables.gap_table import gaps_table
-from shortcut_bench.reporting.tables.score_tables import (
-    average_and_worst_table,
-    metric_table,
-    overview_table,
-    shown_rows,
-)
-from shortcut_bench.reporting.tables.table import Style, unarranged
+from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables import captions, marks, notes, scores
+from shortcut_bench.reporting.tables.details import DETAILS, validation_table
 from shortcut_bench.reporting.tables.verdict import judge
 from shortcut_bench.selection.metrics import METRICS
 
 
-def to_html(findings: list[Findings], style: Style, figures: Sequence[tuple[Chart, bytes]]) -> str:
-    first, style = findings[0], unarranged(style)
+def to_html(frames: list[Frame], style: Style, figures: Sequence[tuple[Chart, bytes]]) -> str:
+    first = frames[0].found
     images = [
-        {
-            "caption": chart.caption,
-            "png": base64.b64encode(png).decode(),
-            "is_picture": isinstance(chart.content, Sheet),
-            "is_wide": isinstance(chart.content, Sheet | Curves),
-        }
-        for chart, png in figures
+        (chart, base64.b64encode(png).decode(), isinstance(chart.content, Gallery | list)) for chart, png in figures
     ]
+    versions = {"sweep": {plan.sweep_id for plan in first.sweep.parts}}
+    for record in (record for frame in frames for result in frame.found.own_rows for record in result.records):
+        for name, value in {"data": record.fingerprint, "commit": record.git_commit, **record.versions}.items():
+            versions.setdefault(name, set()).add(value)
     return template(Path(__file__).parent, "page.html").render(
         plan=first.plan,
-        parts=[_part(found, style) for found in findings],
-        figures=[image for image in images if not image["is_picture"]],
-        pictures=[image for image in images if image["is_picture"]],
-        private=any(found.info and found.info.private for found in findings),
-        problems=sorted(set(first.archive.problems.values())),
-        commands=_commands(findings),
-        versions=_versions(findings),
+        parts=[_part(frame, replace(style.for_other_tables(), spread="std")) for frame in frames],
+        figures=[image for image in images if not isinstance(image[0].content, Gallery)],
+        pictures=[image for image in images if isinstance(image[0].content, Gallery)],
+        private=any(frame.found.info and frame.found.info.private for frame in frames),
+        problems=sorted(set(first.reader.archive.problems.values())),
+        commands=dict.fromkeys(_commands(first)),
+        versions={name: ", ".join(sorted(filter(None, values))) for name, values in versions.items() if any(values)},
     )
 
 
-def _part(found: Findings, style: Style) -> dict[str, Any]:
-    rows = shown_rows(found, style)
-    details = {
-        "Leakage": detail_tables.leakage_table(found, style),
-        "Inferred groups": detail_tables.group_match_table(found, style),
-        "Chosen settings": detail_tables.settings_table(found, style),
-        "Cost": detail_tables.cost_table(found, style),
-    }
+def _part(frame: Frame, style: Style) -> dict[str, Any]:
+    found, views = frame.found, {}
     if found.split == "test":
-        unquoted = replace(style, quoted=False, spread="std")
-        views = {"Overview": overview_table(found, unquoted)}
         if found.plan.layout == "average_and_worst":
-            views = {f"Average and worst {found.group_word}": average_and_worst_table(found, unquoted)} | views
+            views[f"Average and worst {found.group_word}"] = scores.average_and_worst_table(frame, style)
+        views["Overview"] = scores.overview_table(frame, style)
         for metric in METRICS:
-            quoted = any(quote.metric == metric for quote in found.plan.quoted) and style.quoted
-            own = replace(unquoted, metric=metric, quoted=quoted)
-            views[found.metric_title(metric)] = metric_table(found, own, with_union=True)
-        details = {"Selection rules": detail_tables.rules_table(found, style)} | details
+            quoted = style.quoted and any(quote.metric == metric for quote in found.plan.quoted)
+            own = replace(style, metric=metric, quoted=quoted)
+            views[found.metric_title(metric)] = scores.metric_table(frame, own, with_union=True)
     else:
-        views = {"Validation": detail_tables.validation_table(found, style)}
-    configs = {
-        result.row.label: [
-            captions.without_paths(f"{table}: {json.dumps(values, ensure_ascii=False)}")
-            for table, values in result.chosen.candidate.config.items()
-        ]
-        for result in rows
-        if result.chosen
-    }
+        views["Validation"] = validation_table(frame, style)
+    configs = {result.row.label: result.chosen.candidate.config for result in frame.rows if result.chosen}
+    shared = captions.shared_marks([frame])
     return {
+        "found": found,
         "setting": captions.setting_text(found.variant.varied),
-        "provenance": captions.provenance(found, rows),
-        "verdict": judge(found, rows) if found.split == "test" else None,
-        "group": found.group_word,
+        "provenance": notes.provenance(frame).text,
+        "protocol": captions.protocol([frame]),
+        "notes": notes.notes_on(frame),
+        "verdict": judge(frame) if found.split == "test" else None,
+        "remarks": {result: _remark(result, shared) for result in frame.rows},
         "views": views,
-        "gaps": gaps_table(found, replace(style, spread="std")),
-        "details": {title: table for title, table in details.items() if table},
-        "configs": configs,
+        "details": {title: table for title, make in DETAILS.values() if (table := make(frame, style))},
+        "configs": {row: [f"{t}: {captions.value_text(own[t])}" for t in own] for row, own in configs.items()},
     }
 
 
-def _commands(findings: list[Findings]) -> list[str]:
-    first = findings[0]
-    commands = list(dict.fromkeys(plan.command for plan in first.sweep.parts if plan.command))
-    return [captions.without_files(command) for command in commands] if any(f.private for f in findings) else commands
+def _remark(result: RowResult, shared: list[str]) -> str:
+    """What sets the row apart from the others."""
+    signs = captions.row_marks(result, shared)
+    remarks = {
+        captions.given_words(result): result.apart or {marks.VALIDATION_GROUPS, marks.TRAINING_GROUPS} & set(signs),
+        "class-balanced": marks.CLASS_BALANCED in signs,
+        "partial": result.status == "partial",
+        "published": result.published,
+    }
+    return ", ".join(remark for remark, applies in remarks.items() if applies)
 
 
-def _versions(findings: list[Findings]) -> dict[str, str]:
-    seen: dict[str, set[str]] = {"sweep": {plan.sweep_id for plan in findings[0].sweep.parts}}
-    for found in findings:
-        for record in (record for result in found.own_rows for trial in result.trials for record in trial.records):
-            for name, value in {"data": record.fingerprint, "commit": record.git_commit, **record.versions}.items():
-                if value:
-                    seen.setdefault(name, set()).add(value)
-    return {name: ", ".join(sorted(values)) for name, values in seen.items()}
+def _commands(found: Findings) -> Iterator[str]:
+    """For private data, with no path and with none of the values that name the user's files and columns."""
+    for plan in (plan for plan in found.sweep.parts if plan.command):
+        if found.private:
+            words = map(without_folder, takewhile(lambda word: word != "--set", plan.command.split()))
+            yield " ".join([*words, *(f"--set {shlex.quote(text)}" for text in notes.shown_settings(plan, True))])
+        else:
+            yield plan.command

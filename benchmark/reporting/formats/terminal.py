@@ -9,19 +9,17 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from shortcut_bench.core.console import say
 from shortcut_bench.reporting.escaping import plain
-from shortcut_bench.reporting.tables.marks import brief_legend, full_legend
-from shortcut_bench.reporting.tables.table import Cell, Line, Table, spread_widths
+from shortcut_bench.reporting.tables.marks import SIGNS
+from shortcut_bench.reporting.tables.table import Cell, Footnote, Table
 
 _PROSE_WIDTH = 110
 _UNLIMITED = 10_000
-_ASCII = str.maketrans({"±": "+-", "∗": "*", "†": "+", "‡": "++", "§": "#", "–": "-", "‘": "'", "’": "'"})
-_ASCII |= str.maketrans({"⋄": "~", "ᶜ": "c", "ᵖ": "p", "ᵛ": "v", "°": "o", "↑": "^", "↓": "_"})
+_ASCII = str.maketrans({"±": "+-", "–": "-", "‘": "'", "’": "'"} | {mark: sign.ascii for mark, sign in SIGNS.items()})
 
 
-def show(table: Table, verdict: Sequence[str] = (), all_notes: bool = False, said: Sequence[str] = ()) -> list[str]:
-    """Print on standard output, leaving out the notes that were `said` already. Return those that were printed.
+def show(table: Table, verdict: Sequence[str] = (), all_notes: bool = False, said: Sequence[Footnote] = ()) -> None:
+    """Print on standard output, leaving out the notes that were `said` already.
 
     Where the terminal is narrow, a cell's spread goes under its mean; no digit is cut.
     """
@@ -36,19 +34,14 @@ def show(table: Table, verdict: Sequence[str] = (), all_notes: bool = False, sai
     console.print(grid)
     for sentence in verdict:
         console.print(_text(sentence), width=width)
-    legend = (full_legend if all_notes else brief_legend)(table, with_bold=console.is_terminal)
-    notes = [*table.warnings, *legend, *table.key_notes, *table.details * all_notes]
-    notes = [note for note in notes if note not in said]
+    notes = [note for note in table.full_notes if note not in said and (all_notes or note.kind != "detail")]
     if verdict and notes:
         console.print()
     for note in notes:
-        console.print(_text(note, "yellow" if note in table.warnings else "dim"), width=width)
+        text = f"{note.sign} {note.brief}".lstrip() if note.kind in ("bold", "mark") and not all_notes else str(note)
+        if note.kind != "bold" or console.is_terminal:
+            console.print(_text(text, "yellow" if note.kind == "warning" else "dim"), width=width)
     console.print()
-    return notes
-
-
-def say_where_notes_are(file: str) -> None:
-    say(f"More notes are in {file}; --notes prints them here.")
 
 
 def _grid(table: Table, stacked: bool) -> Grid:
@@ -62,21 +55,18 @@ def _grid(table: Table, stacked: bool) -> Grid:
                 above = [] if at else group.split() if stacked else [group]
                 heading = Text("\n").join([*map(_text, above), heading])
             grid.add_column(heading, justify="left" if column.is_text else "right", max_width=60, overflow="fold")
-    widest = spread_widths(table.sections)
+    widest = [
+        max(len(cell.spread) for cell in cells) for cells in zip(*(line.cells for line in table.lines), strict=True)
+    ]
     for section in table.sections:
         if section.title:
             grid.add_row(_text(section.title, "italic cyan"))
         for line in section.lines:
-            grid.add_row(
-                _label(line, stacked), *(_cell(c, w, stacked) for c, w in zip(line.cells, widest, strict=True))
-            )
+            parts = [_text(line.label + line.marks), _text(line.flag_text, "yellow")]
+            label = Text("\n" if stacked and line.flags else "").join(parts)
+            grid.add_row(label, *(_cell(cell, width, stacked) for cell, width in zip(line.cells, widest, strict=True)))
         grid.add_section()
     return grid
-
-
-def _label(line: Line, stacked: bool) -> Text:
-    flags = [_text(f"({', '.join(line.flags)})", "yellow")] if line.flags else []
-    return Text("\n" if stacked else " ").join([_text(line.label + line.marks), *flags])
 
 
 def _cell(cell: Cell, spread_width: int, stacked: bool) -> Text:

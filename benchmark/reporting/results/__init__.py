@@ -1,1 +1,1 @@
-"""Which runs a report is about, and which candidate of each row."""
+"""Which runs a report is about, what they scored, and the tidy frame that every output is made from."""

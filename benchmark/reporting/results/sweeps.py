@@ -1,6 +1,9 @@
 """Which sweep a report is about."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -43,7 +46,7 @@ def pick_plan(archive: Archive, id_prefix: str | None) -> Plan:
 
 
 def describe(plan: Plan) -> str:
-    changes = "".join(f", {override}" for override in plan.overrides)
+    changes = "".join(f", {key}={value}" for key, value in plan.settings.items())
     return plain(f"{plan.sweep_id}  preset {plan.preset}, methods: {len(plan.rows)}, seeds: {len(plan.seeds)}{changes}")
 
 
@@ -54,30 +57,40 @@ def pick_sweep(archive: Archive, id_prefix: str | None) -> Sweep:
 
 
 def with_copied_plans(archive: Archive, plan: Plan) -> Sweep:
-    return join(archive, plan, [other for other in archive.plans() if other.origin != plan.origin])
+    """Within one source, only the latest row of a name counts."""
+    own, others, latest = source_of(archive, plan), [], dict[object, object]()
+    for other in archive.plans():
+        if (source := source_of(archive, other)) != own and _is_compatible(archive, plan, other):
+            rows = [r for r in other.rows if latest.setdefault((source, r.name), settings_of(r)) == settings_of(r)]
+            others.append(replace(other, rows=rows))
+    return join(archive, plan, others)
+
+
+def source_of(archive: Archive, plan: Plan) -> tuple[str, ...]:
+    """The machine that ran it, and the folders or packs that hold it."""
+    return plan.origin, *(str(store.folder) for store in archive.stores if store.plan_path(plan.sweep_id).exists())
 
 
 def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
     """Add the rows and seeds of those other plans that have the same settings and the same data."""
-    rows, seeds = {row.name: row for row in plan.rows}, {row.name: plan.seeds_of(row) for row in plan.rows}
-    parts, data = [plan], _fingerprints(archive, plan)
+    rows, parts = {row.name: row for row in plan.rows}, {plan.sweep_id: plan}
     for other in others:
-        if (other.settings_id, other.rule) != (plan.settings_id, plan.rule):
-            continue
-        if None in data or _fingerprints(archive, other) != data or other.sweep_id in {p.sweep_id for p in parts}:
-            continue
-        fitting = [row for row in other.rows if settings_of(rows.get(row.name, row)) == settings_of(row)]
-        parts += [other] if fitting else []
-        for row in fitting:
-            their_seeds = other.seeds_of(row)
-            known, known_seeds = rows.get(row.name, row), seeds.get(row.name, their_seeds)
-            seeds[row.name] = sorted({*known_seeds, *their_seeds})
-            candidates = []
-            for ours, theirs in zip(known.candidates, row.candidates, strict=True):
-                ids = dict(zip([*their_seeds, *known_seeds], [*theirs.run_ids, *ours.run_ids], strict=True))
-                candidates.append(replace(ours, run_ids=[ids[seed] for seed in seeds[row.name]]))
-            rows[row.name] = replace(known, candidates=candidates)
-    return Sweep(replace(plan, rows=list(rows.values())), parts)
+        if other.rows and other.sweep_id not in parts and _is_compatible(archive, plan, other):
+            parts[other.sweep_id] = other
+            for row in (named_apart(archive, other, row, rows) for row in other.rows):
+                # Every plan's seeds count up from 0, so the longer list holds the shorter.
+                rows[row.name] = max(rows.get(row.name, row), row, key=lambda each: len(each.candidates[0].run_ids))
+    return Sweep(replace(plan, rows=list(rows.values())), list(parts.values()))
+
+
+def named_apart(archive: Archive, plan: Plan, row: Row, known: Mapping[str, Row]) -> Row:
+    """If a known row has its name and other settings, it gets a number, and a label that says where it is from."""
+    names = chain([row.name], (f"{row.name}_{number}" for number in count(2)))
+    if (name := next(n for n in names if settings_of(known.get(n, row)) == settings_of(row))) == row.name:
+        return row
+    folders = source_of(archive, plan)[1:]
+    where = Path(folders[0]).parent.name if 0 < len(folders) < len(archive.stores) else f"sweep {plan.sweep_id[:6]}"
+    return replace(row, name=name, label=f"{row.label} ({where})")
 
 
 def settings_of(row: Row) -> object:
@@ -85,5 +98,9 @@ def settings_of(row: Row) -> object:
     return row.method, row.version, row.rule, [candidate.run_ids[0] for candidate in row.candidates]
 
 
-def _fingerprints(archive: Archive, plan: Plan) -> list[str | None]:
-    return [info.fingerprint if (info := archive.data_info(variant.data_key)) else None for variant in plan.variants]
+def _is_compatible(archive: Archive, plan: Plan, other: Plan) -> bool:
+    if (other.settings_id, other.rule) != (plan.settings_id, plan.rule):
+        return False
+    infos = ((archive.data_info(variant.data_key) for variant in each.variants) for each in (plan, other))
+    ours, theirs = ([info and info.fingerprint for info in each] for each in infos)
+    return ours == theirs and None not in ours

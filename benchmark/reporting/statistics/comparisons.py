@@ -1,7 +1,7 @@
 """Paired tests between methods on the same test examples, corrected for their number."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -26,6 +26,9 @@ class Comparison:
     @property
     def told_apart(self) -> bool:
         return (self.p_holm if self.p_fdr is None else self.p_fdr) <= LEVEL
+
+    def reversed(self) -> "Comparison":
+        return replace(self, first=self.second, second=self.first, difference=-self.difference)
 
 
 def compare(evidence: Mapping[str, Evidence], pairs: Sequence[tuple[str, str]], fdr: bool = False) -> list[Comparison]:

@@ -18,6 +18,8 @@ from shortcut_bench.reporting.statistics.sampling import (
 from shortcut_bench.selection import metrics
 from shortcut_bench.store.record import Predictions
 
+Key = tuple[str, str]
+"""(distribution, metric)."""
 _WORST_GROUPS_COMPARED = 8
 _HEADROOM = 0.01
 """Added beyond 0 and 1, so that a perfect score has finite log-odds."""

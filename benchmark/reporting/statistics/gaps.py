@@ -7,12 +7,11 @@ import numpy as np
 
 from shortcut_bench.core.data import TRAIN, DataInfo
 from shortcut_bench.core.parts import Part, combinations, misled_groups, sizes_of
-from shortcut_bench.reporting.statistics.estimates import Estimate, Evidence, measure, weighted_sum
+from shortcut_bench.reporting.statistics.estimates import Estimate, Evidence, Key, measure, weighted_sum
 from shortcut_bench.reporting.statistics.sampling import Sample
 from shortcut_bench.selection import metrics
 from shortcut_bench.store.record import Predictions
 
-Key = tuple[str, str]
 IN_DISTRIBUTION: Key = "in_distribution", "balanced_accuracy"
 GAP = "gap"
 

@@ -1,16 +1,19 @@
-"""The full captions, which say what was run, and the words for a row and its setting."""
+"""A table's caption, which says what holds for every row, and the words and marks of each row."""
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from shortcut_bench.core.needs import Need
-from shortcut_bench.core.phrases import counted
+from shortcut_bench.core.folders import without_folders
+from shortcut_bench.core.needs import INFERRED_GROUPS, Need
+from shortcut_bench.core.phrases import counted, listed, subjects_by_text
 from shortcut_bench.core.wordings import SHORT_TITLES
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
-from shortcut_bench.reporting.tables.table import Spread
+from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables import marks
 from shortcut_bench.selection.rules import Trial
+from shortcut_bench.store.plan import TRAINED_ROW
 
 GIVEN_TITLES = {
     NOTHING: "Given no group labels",
@@ -18,94 +21,116 @@ GIVEN_TITLES = {
     Need.TRAINING_GROUPS.value: "Given training groups",
     Need.SHORTCUT_FREE_DATA.value: "Given shortcut-free data (oracle)",
 }
-_PATH = re.compile(r"""(?<![^\s='"(\[])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^'"\n]*""")
+_GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", marks.VALIDATION_GROUPS, marks.TRAINING_GROUPS, marks.ORACLE], strict=True))
+_RULE_WORDS = {
+    "train_accuracy": "validation accuracy",
+    "worst_class": "worst-class validation accuracy",
+    "worst_group": "worst-group validation accuracy",
+    INFERRED_GROUPS: "inferred validation groups",
+}
+_SHARED: dict[str, tuple[Callable[[RowResult], bool], str]] = {
+    marks.CLASS_BALANCED: (lambda result: result.class_balanced, "Training is class-balanced."),
+    marks.TRAINING_GROUPS: (lambda result: result.given == Need.TRAINING_GROUPS, "Training uses group labels."),
+    marks.VALIDATION_GROUPS: (lambda result: result.uses_validation_groups, "Validation uses group labels."),
+    marks.BALANCED_VALIDATION: (lambda result: result.uses_balanced_validation, "Its groups are balanced."),
+}
+"""The marks that give way to a sentence where they would be on every row."""
+_SPREADS = {"std": "mean ± standard deviation", "interval": "mean and 95% interval", "none": "mean"}
+
+
+def value_text(value: Any) -> str:
+    """A path is cut to its last name."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return without_folders(value) if isinstance(value, str) else json.dumps(without_folders(value), ensure_ascii=False)
 
 
 def setting_text(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value_text(value)}" for key, value in values.items())
 
 
-def value_text(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def stopped_at(trial: Trial, rule: str) -> list[int]:
+    """For each seed that chose a checkpoint."""
+    stoppings = [record.stopping for record in trial.records if record.stopping]
+    return [each.best[rule].step if rule in each.best else each.main_step for each in stoppings]
 
 
-def without_paths(text: str) -> str:
-    return _PATH.sub("PATH", text)
+def choice_text(trial: Trial, rule: str) -> str:
+    steps = " / ".join(f"{step:,}" for step in stopped_at(trial, rule))
+    parts = [setting_text(trial.candidate.varied), steps and f"stopping at step {steps}"]
+    text = ", ".join(filter(None, parts)) or "one setting"
+    return f"{text} (first seed only)" if len(trial.candidate.run_ids) > trial.expected else text
 
 
-def without_files(command: str) -> str:
-    """For private data: the values of `data.*` keys name the user's files and columns."""
-    return without_paths(re.sub(r"""(?<=')(data\.\w+)=[^']*|\b(data\.\w+)=\S*""", r"\1\2=...", command))
+def subject(found: Findings, is_short: bool = False) -> str:
+    """A short one heads a column."""
+    title, varied = found.plan.title or found.plan.suite, found.variant.varied
+    if is_short:
+        title, varied = SHORT_TITLES.get(title, title), {key.removeprefix("shortcut."): varied[key] for key in varied}
+    return f"{title} ({setting_text(varied)})" if varied else title
 
 
-def subject(found: Findings) -> str:
-    varied = f" ({setting_text(found.variant.varied)})" if found.variant.varied else ""
-    return f"{found.plan.title or found.plan.suite}{varied}"
+def metric_name(metric: str, found: Findings) -> str:
+    return "AUROC" if metric == "auroc" else found.metric_title(metric).lower()
 
 
-def short_title(found: Findings) -> str:
-    """To head a column."""
-    title = found.plan.title or found.plan.suite
-    varied = {key.removeprefix("shortcut."): value for key, value in found.variant.varied.items()}
-    return SHORT_TITLES.get(title, title) + (f" ({setting_text(varied)})" if varied else "")
+def seed_counts(frames: Sequence[Frame]) -> list[int]:
+    """In rising order: of the rows that have figures, or else as planned."""
+    finished = {len(result.chosen.records) for frame in frames for result in frame.rows if result.chosen}
+    return sorted(finished or {len(frame.found.plan.seeds) for frame in frames})
 
 
-def data_text(found: Findings) -> str:
-    if found.info is None:
-        return "data not yet prepared"
-    used, named = found.info.images_used, found.info.images_listed
-    return f"{used:,} of {named:,} listed images" if named > used else counted(used, found.info.example_word)
-
-
-def seed_counts(found: Findings, rows: list[RowResult]) -> list[int]:
-    """Of the rows that have figures, or else as planned."""
-    finished = {len(result.chosen.records) for result in rows if result.chosen}
-    return sorted(finished or {len(found.plan.seeds)})
-
-
-def seeds_text(found: Findings, rows: list[RowResult]) -> str:
-    counts = seed_counts(found, rows)
+def seeds_text(frames: Sequence[Frame]) -> str:
+    counts = seed_counts(frames)
     return counted(counts[0], "seed") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"
 
 
-def provenance(found: Findings, rows: list[RowResult]) -> str:
-    """The part of every caption that says what was run."""
-    overrides = [
-        f"{override.partition('=')[0]}=..."
-        if found.private and override.startswith("data.")
-        else without_paths(override)
-        for override in found.plan.overrides
-    ]
-    changes = f" with {'; '.join(overrides)}" if overrides else ""
-    published = " The published rows keep their own settings and rules." * found.mixes_own_and_published
-    return (
-        f"Preset {found.plan.preset}{changes}; {data_text(found)}; {seeds_text(found, rows)}; "
-        f"selection rule {found.rule}.{published}"
-    )
+def spread_clause(frames: Sequence[Frame], style: Style) -> str:
+    if seed_counts(frames) == [1]:
+        return "one seed, with 95% intervals" if style.spread == "interval" else "one seed"
+    return f"{_SPREADS[style.spread]} over {seeds_text(frames)}"
 
 
-def spread_text(found: Findings, rows: list[RowResult], spread: Spread, intervals: bool = False) -> str:
-    return describe_spread(seed_counts(found, rows), spread, intervals, found.split)
+def trained_rows(frames: Sequence[Frame]) -> list[RowResult]:
+    """Those with figures. No fact about training holds or fails for a constant answer or the user's finished model."""
+    return [r for frame in frames for r in frame.rows if r.chosen and r.row.method not in ("majority", TRAINED_ROW)]
 
 
-def describe_spread(counts: list[int], spread: Spread, intervals: bool = False, split: str = "test") -> str:
-    """`counts` are the rows' numbers of seeds, in rising order."""
-    intervals = intervals or spread == "interval"
-    if counts == [1]:
-        what = "95% intervals and tests" if intervals else "tests"
-        luck = f"the luck of the {split} set, and not that of training"
-        return f"With one seed, {what} cover {split} sampling only: {luck}."
-    text = "Mean ± standard deviation over seeds." if spread == "std" else "Means over seeds."
-    if intervals:
-        lone = " (only the latter, for a row with one seed)" if counts[0] == 1 else ""
-        text += f" The 95% intervals allow for the luck of the seeds and of the {split} set{lone}."
-    return text
+def shared_marks(frames: Sequence[Frame]) -> list[str]:
+    rows = trained_rows(frames)
+    return [mark for mark, (holds, _) in _SHARED.items() if rows and all(map(holds, rows))]
+
+
+def protocol(frames: Sequence[Frame]) -> str:
+    """How the rows were selected, and what else holds for all of them."""
+    shared = shared_marks(frames)
+    if marks.BALANCED_VALIDATION not in shared and all(result.selects_by_groups for result in trained_rows(frames)):
+        shared = [mark for mark in shared if mark != marks.VALIDATION_GROUPS]  # The rule says as much.
+    return " ".join(filter(None, [_selection(frames), *(_SHARED[mark][1] for mark in shared)]))
+
+
+def _selection(frames: Sequence[Frame]) -> str:
+    """The rule of most rows needs no names. Empty if nothing was selected."""
+    rows, rules = trained_rows(frames), dict[str, list[str]]()
+    for result in rows:
+        words = _RULE_WORDS if result.selects_by_groups else _RULE_WORDS | {"worst_group": _RULE_WORDS["worst_class"]}
+        rules.setdefault(result.row.label, []).extend(words.get(rule, rule) for rule in result.rules_used)
+    labels = subjects_by_text((label, " or ".join(sorted(set(own)))) for label, own in rules.items())
+    if not any(labels):
+        return ""
+    steps = {
+        "tuning": any(len(result.trials) > 1 or result.row.chosen_by for result in rows),
+        "early stopping": any(result.stops for result in rows),
+    }
+    what = listed(step for step, is_taken in steps.items() if is_taken).capitalize()
+    usual, *others = sorted(labels, key=lambda rule: (-len(labels[rule]), not rule))
+    exceptions = [f"{f'by {rule}' if rule else 'none'} for {listed(labels[rule])}" for rule in others]
+    return f"{what} {'; '.join([f'by {usual}', *exceptions] if usual else [*exceptions, 'none for the others'])}."
 
 
 def given_title(result: RowResult) -> str:
-    return GIVEN_TITLES[result.given] + (f" of {result.group_labels} only" if result.group_labels else "")
+    title = GIVEN_TITLES[result.given]
+    return result.apart or (f"{title} of {result.group_labels} only" if result.group_labels else title)
 
 
 def given_words(result: RowResult) -> str:
@@ -114,32 +139,16 @@ def given_words(result: RowResult) -> str:
     return title[0].lower() + title[1:]
 
 
-def label_flags(result: RowResult) -> tuple[str, ...]:
-    """For a table in which no heading says what the row was given."""
-    return (f"labels of {result.group_labels} only",) * bool(result.group_labels)
+def row_marks(result: RowResult, shared: Sequence[str], is_titled: bool = False) -> str:
+    """Without those that the caption has, or a heading."""
+    signs = {
+        _GIVEN_MARKS[result.given]: not is_titled,
+        marks.BALANCED_VALIDATION: only_balanced_validation(result),
+        marks.CLASS_BALANCED: result.class_balanced,
+    }
+    return "".join(sign for sign, applies in signs.items() if applies and sign not in shared) + result.marks
 
 
-def flags(result: RowResult) -> tuple[str, ...]:
-    return ("collapsed",) * bool(result.scores.collapsed) + ("partial",) * (result.status == "partial")
-
-
-def leans_on_balanced_validation(result: RowResult) -> bool:
+def only_balanced_validation(result: RowResult) -> bool:
     """Whether that is the only way in which group labels helped the row."""
-    return result.uses_balanced_validation and not result.reads_validation_groups and not result.row.needs
-
-
-def hole_text(result: RowResult) -> str:
-    return result.status if result.status in ("failed", "missing") else "n/a"
-
-
-def stopped_at(trial: Trial, rule: str) -> list[int]:
-    """For each seed that chose a stopping point."""
-    stoppings = [record.stopping for record in trial.records if record.stopping]
-    return [each.best[rule].step if rule in each.best else each.main_step for each in stoppings]
-
-
-def choice_text(found: Findings, trial: Trial, rule: str) -> str:
-    steps = [f"{step:,}" for step in stopped_at(trial, rule)]
-    stop = f"stopping at step {' / '.join(steps)}" if steps else ""
-    lone = " (first seed only)" * (len(trial.candidate.run_ids) > trial.expected)
-    return (", ".join(filter(None, [setting_text(trial.candidate.varied), stop])) or "one setting") + lone
+    return result.uses_balanced_validation and not result.selects_by_groups and not result.row.needs

@@ -1,77 +1,39 @@
-"""The signs on rows and cells, and what each means: in a few words for a paper, and in full."""
+"""The signs on rows and cells."""
 
-from shortcut_bench.reporting.results.findings import RowResult
-from shortcut_bench.reporting.tables import captions
-from shortcut_bench.reporting.tables.table import Table
+from typing import NamedTuple
 
-TIED, COLLAPSED, PARTIAL, FAR_APART = "⋄", "ᶜ", "ᵖ", "!"
-CLASS_BALANCED, BALANCED_VALIDATION, PUBLISHED = "§", "ᵛ", "°"
-NARROWER, WIDER = "↑", "↓"
-TRADES = "trades shortcuts"
-"""A row's flag."""
-_BOLD = (
-    "Bold marks the best mean among methods that were given the same information. Oracles and collapsed rows do not "
-    "compete. On shifted data nothing is bold if the best row's worst group is no better than a guess."
-)
-_GIVEN = dict(zip(captions.GIVEN_TITLES, ["", "†", "‡", "∗"], strict=True))
-_MEANINGS = {
-    TIED: (
-        "Not significantly worse.",
-        "Not shown to be worse than the best (a paired test at the 5% level, with Holm's correction unless noted).",
+TIED, COLLAPSED, PARTIAL, FAR_APART, NARROWER, WIDER = "⋄", "ᶜ", "ᵖ", "!", "↑", "↓"
+VALIDATION_GROUPS, TRAINING_GROUPS, ORACLE = "†", "‡", "∗"
+CLASS_BALANCED, BALANCED_VALIDATION, PUBLISHED = "§", "ᵛ", "¶"
+_TEST = "in a paired test at the 5% level, with Holm's correction unless noted"
+
+
+class Sign(NamedTuple):
+    latex: str
+    ascii: str
+    brief: str
+    full: str = ""
+    """If there is more to say."""
+
+
+SIGNS = {
+    TIED: Sign(r"\diamond", "~", "Not significantly worse.", f"Not shown to be worse than the best, {_TEST}."),
+    ORACLE: Sign(r"\ast", "*", "Shortcut-free oracle.", "An oracle: it is trained on data that has no shortcut."),
+    VALIDATION_GROUPS: Sign(r"\dagger", "+", "Uses validation groups.", "Fits or selects with validation groups."),
+    TRAINING_GROUPS: Sign(r"\ddagger", "++", "Uses training groups.", "Uses the group labels of training data."),
+    BALANCED_VALIDATION: Sign(
+        r"\mathrm{v}", "v", "Group-balanced validation.", "Its validation set is group-balanced."
     ),
-    "∗": ("Shortcut-free oracle.", "An oracle: it is trained on data that has no shortcut."),
-    "†": (
-        "Uses validation groups.",
-        "Uses the group labels of validation data, to fit or to choose its setting or stopping point.",
-    ),
-    "‡": ("Uses training groups.", "Uses the group labels of training data."),
-    BALANCED_VALIDATION: ("Group-balanced validation.", "Uses a validation set whose groups were made equally common."),
-    CLASS_BALANCED: ("Class-balanced.", "Class-balanced: its classifier weighs the classes equally."),
-    PUBLISHED: ("Published by Shortcut Bench.", "Published with Shortcut Bench, and not trained again."),
-    COLLAPSED: ("Collapsed to one class.", "Collapsed: in some seed it gives nearly every image the same class."),
-    PARTIAL: ("Partial: runs missing.", "Partial: some of its runs are missing or failed."),
-    FAR_APART: ("Interval unreliable.", "Its seeds lie far apart, so the interval may be too narrow."),
-    NARROWER: (
-        "Significantly narrower than the baseline's.",
-        "A narrower gap than the baseline's (a paired test at the 5% level, with Holm's correction unless noted).",
-    ),
-    WIDER: ("Significantly wider.", "A wider gap than the baseline's, by the same test."),
+    CLASS_BALANCED: Sign(r"\mathsection", "#", "Class-balanced."),
+    PUBLISHED: Sign(r"\mathparagraph", "P", "Published by Shortcut Bench."),
+    COLLAPSED: Sign(r"\mathrm{c}", "c", "Collapsed to one class.", "Collapsed to one class in some seed."),
+    PARTIAL: Sign(r"\mathrm{p}", "p", "Partial: runs missing.", "Partial: some of its runs are missing or failed."),
+    FAR_APART: Sign("!", "!", "Interval unreliable.", "Its seeds lie far apart, so the interval may be too narrow."),
+    NARROWER: Sign(r"\Uparrow", "^", "Significantly narrower than the baseline's.", f"A narrower gap, {_TEST}."),
+    WIDER: Sign(r"\Downarrow", "_", "Significantly wider.", "A wider gap than the baseline's, by the same test."),
 }
-_TRADING = "Trades shortcuts: narrows one shortcut's gap and widens another's."
-
-
-def of_row(result: RowResult, titled: bool = False) -> str:
-    """If `titled`, a heading already says what the row was given."""
-    given = _GIVEN[result.given] * (not titled)
-    return (
-        given
-        + BALANCED_VALIDATION * captions.leans_on_balanced_validation(result)
-        + CLASS_BALANCED * result.class_balanced
-        + result.marks
-    )
-
-
-def full_legend(table: Table, with_bold: bool = True) -> list[str]:
-    bold = with_bold and any(cell.bold or cell.denied_bold for line in table.lines for cell in line.cells)
-    return [_BOLD] * bold + [f"{sign} {_MEANINGS[sign][1]}" for sign in _in_use(table)] + _trading(table)
-
-
-def brief_legend(table: Table, with_bold: bool = True) -> list[str]:
-    cells = [cell for line in table.lines for cell in line.cells]
-    bold = []
-    if any(cell.denied_bold for cell in cells):
-        bold = ["Bold: best mean given equal information; under shift, only if every group beats chance."]
-    elif any(cell.bold for cell in cells):
-        bold = ["Bold: best mean given equal information."]
-    partial = any("partial" in line.flags for line in table.lines)
-    signs = [f"{sign} {_MEANINGS[sign][0]}" for sign in _in_use(table)]
-    return bold * with_bold + signs + [_MEANINGS[PARTIAL][0]] * partial + _trading(table)
-
-
-def _trading(table: Table) -> list[str]:
-    return [_TRADING] * any(TRADES in line.flags for line in table.lines)
-
-
-def _in_use(table: Table) -> list[str]:
-    used = "".join(line.marks + "".join(cell.marks for cell in line.cells) for line in table.lines)
-    return [sign for sign in _MEANINGS if sign in used]
+FLAGS = {
+    "partial": SIGNS[PARTIAL].brief,
+    "trades shortcuts": "Trades shortcuts: narrows one shortcut's gap and widens another's.",
+}
+"""The words after a row's label that need explaining."""

@@ -1,56 +1,34 @@
 """A table as plain text and structure, which each format then writes in its own way."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
-from msgspec import Struct
-from msgspec.structs import replace
-
-from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.errors import InputError, check_names
+from shortcut_bench.reporting.escaping import latex
 from shortcut_bench.reporting.statistics.estimates import Estimate
-from shortcut_bench.selection.metrics import METRICS
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables.marks import FLAGS, SIGNS
 
-Spread = Literal["std", "interval", "none"]
-MAX_DECIMALS = 6
-ARTICLE_WIDTH = 345.0
-"""Of the text in LaTeX's `article`, in points. Few papers have less."""
-_LEAST_WIDTH = 200
-
-
-class RowGroup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    methods: list[str]
-    title: str = ""
-    title_latex: str = ""
+NoteKind = Literal["warning", "bold", "mark", "key", "detail"]
+"""In the order in which they are printed. A key note says why a figure is absent, or what changes its meaning."""
+_BOLD = (
+    "Bold marks the best mean among methods that were given the same information. Oracles and collapsed rows do not "
+    "compete. On shifted data nothing is bold if the best row's worst group is no better than a guess."
+)
 
 
-class Style(Struct, frozen=True, kw_only=True):
-    """What a user can choose about a table."""
+@dataclass(frozen=True)
+class Footnote:
+    text: str
+    brief: str = ""
+    """What a paper's table prints, if anything. Either of the two may be empty."""
+    kind: NoteKind = "detail"
+    sign: str = ""
 
-    metric: str | None = None
-    """The suite's own, if None."""
-    methods: list[str] | None = None
-    spread: Spread = "std"
-    decimals: int = 2
-    caption: str | None = None
-    label: str | None = None
-    bare: bool = False
-    """In LaTeX, only the `tabular`."""
-    quoted: bool = False
-    """Show published figures beside ours."""
-    notes: Literal["brief", "full"] = "brief"
-    """In LaTeX, `full` prints how the table was made, which `brief` leaves in comments."""
-    wide: bool = False
-    """In LaTeX, span both columns even if one might do."""
-    text_width: float = ARTICLE_WIDTH
-    caption_latex: str | None = None
-    columns: list[str] | None = None
-    row_groups: list[RowGroup] = []
-    row_labels: dict[str, str] = {}
-    row_labels_latex: dict[str, str] = {}
-    column_labels: dict[str, str] = {}
-    column_labels_latex: dict[str, str] = {}
+    def __str__(self) -> str:
+        return f"{self.sign} {self.text}".lstrip()
 
 
 @dataclass(frozen=True)
@@ -58,16 +36,14 @@ class Cell:
     text: str
     spread: str = ""
     """Such as `± 0.31` or `[86.1, 88.4]`."""
-    bold: bool = False
-    muted: bool = False
-    """A hole, or a quoted figure."""
     value: float | None = None
     """What it sorts by."""
     interval: str = ""
     marks: str = ""
-    """Signs that the notes explain."""
+    bold: bool = False
     denied_bold: bool = False
-    """The best mean, but of a method that fails some group."""
+    muted: bool = False
+    """A hole, or a quoted figure."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +59,24 @@ class Column:
     group_latex: str = ""
     group_key: str = ""
     """What a user calls the group, if not its heading."""
+    meaning: str = ""
+    """A note, for as long as the column is shown."""
+    source: str = ""
+    """Of quoted figures."""
 
     @property
     def title(self) -> str:
         return (" on " if self.is_distribution else ", ").join(filter(None, [self.group, self.name]))
+
+    @property
+    def keys(self) -> tuple[str, str, str]:
+        """What a user calls the column, every column with its name, and every column of its group."""
+        # The worst group keeps its name for data in which it is only a class.
+        headings = (re.sub(r"^Worst\Wclass", "Worst group", heading) for heading in (self.name, self.group))
+        name, group = (re.sub(r"\W+", "_", heading.lower()).strip("_") for heading in headings)
+        if not self.group:
+            return self.group_key or name, "", ""
+        return f"{self.group_key or group}.{name}", name, self.group_key or group
 
 
 @dataclass(frozen=True)
@@ -94,12 +84,15 @@ class Line:
     label: str
     cells: list[Cell]
     marks: str = ""
-    """Signs that the notes explain."""
     flags: tuple[str, ...] = ()
     """Words that a reader must not miss, such as `partial`."""
     name: str = ""
     """Of its row."""
     label_latex: str = ""
+
+    @property
+    def flag_text(self) -> str:
+        return f" ({', '.join(self.flags)})" if self.flags else ""
 
 
 @dataclass(frozen=True)
@@ -114,90 +107,99 @@ class Section:
 @dataclass(frozen=True)
 class Table:
     label: str
-    caption: str
+    lead: str
+    """What the figures are."""
+    protocol: str
+    """What holds for every row. A table must say so, even under the author's own caption."""
     columns: list[Column]
     sections: list[Section]
-    warnings: list[str] = field(default_factory=list)
-    legend: list[str] = field(default_factory=list)
-    """What the marks in use mean."""
-    key_notes: list[str] = field(default_factory=list)
-    """Why a figure is absent, or what else a reader must not miss."""
-    details: list[str] = field(default_factory=list)
-    """How the table was made. The terminal shows these only when it is asked to."""
-    brief_caption: str = ""
-    """For a paper, as are `brief_notes`: only what a reader needs to read the figures rightly."""
-    brief_notes: list[str] = field(default_factory=list)
-    caption_latex: str = ""
+    notes: list[Footnote]
+    own_caption_latex: str | None = None
+
+    @property
+    def caption(self) -> str:
+        return f"{self.lead} {self.protocol}".rstrip()
 
     @property
     def lines(self) -> list[Line]:
         return [line for section in self.sections for line in section.lines]
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.warnings, *self.legend, *self.key_notes, *self.details]
+    def full_notes(self) -> list[Footnote]:
+        return [note for note in self.notes if note.text]
+
+    def with_columns(self, places: Iterable[int]) -> "Table":
+        kept = list(places)
+        sections = [
+            replace(section, lines=[replace(line, cells=[line.cells[at] for at in kept]) for line in section.lines])
+            for section in self.sections
+        ]
+        return replace(self, columns=[self.columns[at] for at in kept], sections=sections)
 
 
-def unarranged(style: Style) -> Style:
-    """For the other tables of a report: a caption and a choice of columns are meant for the main one."""
-    return replace(style, caption=None, caption_latex=None, columns=None, column_labels={}, column_labels_latex={})
-
-
-def check_style(style: Style, where: str) -> None:
-    if style.metric not in (None, *METRICS):
-        raise unknown_name("metric", str(style.metric), METRICS, where)
-    if style.methods == []:
-        raise InputError(f"the list of methods in {where} is empty.\nName a method, or leave the list out.")
-    if not 0 <= style.decimals <= MAX_DECIMALS:
-        raise InputError(f"decimals is {style.decimals} in {where}.\nChoose from 0 to {MAX_DECIMALS}.")
-    if style.label is not None and not re.fullmatch(r"[A-Za-z0-9:_./+-]+", style.label):
-        raise InputError(
-            f"LaTeX cannot take the label {style.label!r} in {where}.\nUse letters, digits and : _ . / + -"
-        )
-    if style.columns == []:
-        raise InputError(f"the list of columns in {where} is empty.\nName a column, or leave the list out.")
-    if not _LEAST_WIDTH <= style.text_width < float("inf"):
-        raise InputError(
-            f"the text's width is {style.text_width:g} in {where}.\nGive it in points, {_LEAST_WIDTH} or more."
-        )
-    if style.caption is not None and style.caption_latex is not None:
-        raise InputError(f"there are two captions in {where}.\nGive one, as plain text or as LaTeX.")
-    for source in _raw_latex(style):
-        if not _is_self_contained(source):
-            raise InputError(
-                f"the LaTeX {source} in {where} would swallow what follows it.\n"
-                "Close each { and $, and write a percent sign as \\%."
-            )
-
-
-def _raw_latex(style: Style) -> Iterator[str]:
-    yield style.caption_latex or ""
-    yield from (group.title_latex for group in style.row_groups)
-    yield from style.row_labels_latex.values()
-    yield from style.column_labels_latex.values()
-
-
-def _is_self_contained(source: str) -> bool:
-    signs, closed = re.sub(r"\\.|[^{}$%\\]", "", source, flags=re.S), 1
-    while closed:
-        signs, closed = re.subn(r"\{\}|\$\$", "", signs)
-    return not signs
-
-
-def number_cell(estimate: Estimate, style: Style, bold: bool = False) -> Cell:
+def number_cell(estimate: Estimate, style: Style) -> Cell:
     spread = ""
     if style.spread == "std" and estimate.std is not None:
         spread = f"± {estimate.std:.{style.decimals}f}"
     elif style.spread == "interval":
         spread = interval_text(estimate, style.decimals)
-    return Cell(f"{estimate.mean:z.{style.decimals}f}", spread, bold, False, estimate.mean, interval_text(estimate, 1))
-
-
-def spread_widths(sections: list[Section]) -> list[int]:
-    """The longest spread of each column."""
-    columns = zip(*(line.cells for section in sections for line in section.lines), strict=True)
-    return [max(len(cell.spread) for cell in column) for column in columns]
+    return Cell(f"{estimate.mean:z.{style.decimals}f}", spread, estimate.mean, interval_text(estimate, 1))
 
 
 def interval_text(estimate: Estimate, decimals: int) -> str:
     return "" if estimate.low is None else f"[{estimate.low:z.{decimals}f}, {estimate.high:z.{decimals}f}]"
+
+
+def arranged(table: Table, style: Style) -> Table:
+    """With the author's caption, columns and groups of rows, and with the notes that explain what is then shown."""
+    named = [*(style.columns or []), *style.column_labels, *style.column_labels_latex]
+    check_names("column", named, [key for column in table.columns for key in column.keys if key])
+    if style.columns:
+        places = (at for name in style.columns for at, column in enumerate(table.columns) if name in column.keys)
+        table = table.with_columns(dict.fromkeys(places))
+    columns = [_relabelled(column, style) for column in table.columns]
+    table = replace(table, columns=columns, sections=_regrouped(table, style))
+    notes = sorted(dict.fromkeys([*_legend(table), *table.notes]), key=lambda note: get_args(NoteKind).index(note.kind))
+    own_caption = style.caption_latex if style.caption is None else latex(style.caption)
+    return replace(table, notes=notes, own_caption_latex=own_caption)
+
+
+def _relabelled(column: Column, style: Style) -> Column:
+    own, name, group = column.keys
+    plain, raw = style.column_labels, style.column_labels_latex
+    if (label := plain.get(own, plain.get(name))) is not None:
+        column = replace(column, name=label, is_distribution=False)
+    name_latex = raw.get(own, raw.get(name, ""))
+    return replace(column, name_latex=name_latex, group=plain.get(group, column.group), group_latex=raw.get(group, ""))
+
+
+def _regrouped(table: Table, style: Style) -> list[Section]:
+    grouped, lines = [name for group in style.row_groups for name in group.methods], table.lines
+    check_names("method", grouped, [line.name for line in lines if line.name], "this table")
+    if twice := [name for name in grouped if grouped.count(name) > 1]:
+        raise InputError(f"row_groups has {twice[0]} twice.\nPut each method in one group.")
+    if not grouped:
+        return table.sections
+    sections = [
+        Section([line for name in group.methods for line in lines if line.name == name], group.title, group.title_latex)
+        for group in style.row_groups
+    ]
+    return [each for each in [*sections, Section([line for line in lines if line.name not in grouped])] if each.lines]
+
+
+def _legend(table: Table) -> list[Footnote]:
+    cells, notes = [cell for line in table.lines for cell in line.cells], []
+    if any(cell.bold or cell.denied_bold for cell in cells):
+        unless = "; under shift, only if every group beats chance" if any(cell.denied_bold for cell in cells) else ""
+        notes.append(Footnote(_BOLD, f"Bold: best mean given equal information{unless}.", "bold"))
+    used = "".join([*(line.marks for line in table.lines), *(cell.marks for cell in cells)])
+    notes += [Footnote(s.full or s.brief, s.brief, "mark", mark) for mark, s in SIGNS.items() if mark in used]
+    flags = {flag for line in table.lines for flag in line.flags}
+    notes += [Footnote(meaning, meaning, "mark") for flag, meaning in FLAGS.items() if flag in flags]
+    for column in table.columns:
+        if column.source:
+            group, source = column.group, column.source
+            notes.append(Footnote(f"{group} from {source}; not measured here.", f"{group}: from {source}."))
+        if column.meaning:
+            notes.append(Footnote(column.meaning, column.meaning))
+    return notes

@@ -1,14 +1,14 @@
-"""The answer in words: which methods resist the shortcut, and how sure that is."""
+"""The answer in words: which methods beat the baseline, which resist the shortcut, and how sure that is."""
 
 from dataclasses import dataclass, field
 
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
-from shortcut_bench.reporting.statistics.comparisons import Comparison
-from shortcut_bench.reporting.statistics.estimates import Estimate
-from shortcut_bench.reporting.tables import captions, footnotes
-from shortcut_bench.reporting.tables.gap_table import trade_sentences
-from shortcut_bench.reporting.tables.ranking import against_baseline
+from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.reporting.statistics import gaps
+from shortcut_bench.reporting.statistics.estimates import Estimate, Key
+from shortcut_bench.reporting.tables import captions
+from shortcut_bench.reporting.tables.table import interval_text
 
 
 @dataclass(frozen=True)
@@ -16,91 +16,111 @@ class Standing:
     result: RowResult
     worst_group: Estimate
     kind: str
-    """`resists`, `helps`, `unproven`, `collapsed`, `baseline` or `oracle`."""
+    """`resists`, `helps`, `unproven`, `collapsed`, `baseline`, `oracle` or `apart`."""
+    ahead_on: list[Key]
+    """Where a test puts it above the baseline."""
 
-    @property
-    def remark(self) -> str:
-        """What sets the row apart from a plain, finished one."""
-        result = self.result
-        given = [] if result.given == NOTHING or result.is_oracle else [captions.given_words(result)]
-        return ", ".join(
-            given
-            + ["class-balanced"] * result.class_balanced
-            + ["partial"] * (result.status == "partial")
-            + ["published"] * result.published
-        )
+    def __str__(self) -> str:
+        text = f"{self.result.row.label} {self.worst_group.mean:.1f} {interval_text(self.worst_group, 1)}"
+        is_by_accuracy = self.ahead_on and self.ahead_on[0][1] == "accuracy"
+        return f"{text}, ahead on ‘{self.ahead_on[0][0]}’" if is_by_accuracy else text
 
 
 @dataclass(frozen=True)
 class Verdict:
     headline: str
-    details: list[str]
-    certainty: str
-    caveat: str
-    standings: list[Standing]
-    """The best worst group first."""
-    chance: float
+    lead: str = ""
+    """By how much the best method beats the baseline."""
+    caveat: str = ""
+    details: list[str] = field(default_factory=list)
     trades: list[str] = field(default_factory=list)
-    """With several shortcuts: who narrows one gap and widens another."""
+    certainty: str = ""
+    standings: list[Standing] = field(default_factory=list)
+    """The best worst group first."""
 
 
-def judge(found: Findings, rows: list[RowResult]) -> Verdict:
-    """A method resists if its worst group is shown to be above chance and above any baseline's."""
-    key, chance = found.headline, found.chance
-    tests = {comparison.first: comparison for comparison in against_baseline(found, rows)}
-    scored = sorted((r for r in rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
-    standings = [_standing(found, r, tests.get(r.row.name)) for r in scored]
-    if not standings:
-        return Verdict("There are no results yet.", [], "", "", [], chance)
-    baseline = found.baseline.row.label if found.baseline else None
-    shortcut = "the shortcuts" if found.parts else "the shortcut"
-
-    def of(kind: str) -> list[Standing]:
-        return [standing for standing in standings if standing.kind == kind]
-
-    if not (has_groups := found.group_word == "group"):
-        headline = "No shortcut was measured, since the data has no groups. Even a high worst class may rest on one."
-        if ahead := [_name(standing.result) for standing in of("helps")]:
-            headline += f" On the worst class, {listed(ahead)} {'beats' if len(ahead) == 1 else 'beat'} {baseline}."
-    elif resisting := [_name(standing.result) for standing in of("resists")]:
-        headline = f"{listed(resisting)} {'resists' if len(resisting) == 1 else 'resist'} {shortcut}."
-    elif any((standing.worst_group.low or 0) > chance for standing in of("baseline")):
-        headline = f"{baseline} is itself above chance on every group, and no method is shown to beat it."
-    elif helping := [_name(standing.result) for standing in of("helps")]:
-        verb = "beats" if len(helping) == 1 else "beat"
-        headline = f"{listed(helping)} {verb} {baseline}, but no method is shown to beat chance on every group."
-    else:
-        headline = f"No method is shown to resist {shortcut}."
-        if best := [s for s in standings if s.kind == "unproven" and s.worst_group.mean > chance][:1]:
-            headline += f" On the worst group, the closest is {_figure(best[0])}. More seeds or test images would tell."
-    if found.mixes_own_and_published:
-        headline = " ".join(_place(own, standings) for own in standings if not own.result.published) or headline
+def judge(frame: Frame) -> Verdict:
+    """A method beats the baseline if its worst group is higher, and a test confirms that or its accuracy on the most
+    shifted distribution. It resists if its worst group is also shown to be above chance."""
+    found, key = frame.found, frame.found.headline
+    scored = sorted((r for r in frame.rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
+    if not (standings := [_standing(frame, result) for result in scored]):
+        return Verdict("There are no results yet.")
+    baseline = found.baseline.row.label if found.baseline else ""
     openings = {
-        "resists": f"Worst group above chance ({chance:.0f}){f' and above {baseline}' if baseline else ''}",
-        "helps": f"Better than {baseline}" + ", but not shown to beat chance" * has_groups,
-        "unproven": f"Not shown to beat {baseline or 'chance'}" if baseline or has_groups else "The worst class",
+        "resists": f"Worst group above chance ({found.chance:.0f}){baseline and f', and better than {baseline}'}",
+        "helps": f"Better than {baseline}{', but not shown to beat chance' if found.has_groups else ''}",
+        "unproven": f"Not shown to beat {baseline or 'chance'}" if baseline or found.has_groups else "The worst class",
         "baseline": "The baseline",
         "oracle": "With shortcut-free data",
     }
-    details = [f"{opening}: {'; '.join(map(_figure, of(kind)))}." for kind, opening in openings.items() if of(kind)]
-    waiting = [r.row.label for r in rows if r.status in ("partial", "failed", "missing")]
+    kinds = {kind: [standing for standing in standings if standing.kind == kind] for kind in openings}
+    details = [f"{openings[kind]}: {'; '.join(map(str, own))}." for kind, own in kinds.items() if own]
+    headline = _headline(found, kinds)
+    if len(found.own_rows) < len(found.rows):
+        headline = " ".join(_place(own, standings) for own in standings if not own.result.published) or headline
+    lead = next((_lead(found, standing) for standing in standings if standing.ahead_on), "")
+    waiting = [result.row.label for result in frame.rows if not result.is_complete]
     caveat = f"This may change: {listed(waiting)} did not finish every run." if waiting else ""
-    certainty = _certainty(found, rows, baseline)
-    return Verdict(headline, details, certainty, caveat, standings, chance, trade_sentences(found, rows))
+    return Verdict(headline, lead, caveat, details, _trades(frame), _certainty(frame), standings)
 
 
-def _standing(found: Findings, result: RowResult, test: Comparison | None) -> Standing:
-    worst = result.scores.cells[found.headline]
-    ahead = test is not None and test.told_apart and test.difference > 0
-    if result.is_oracle or result is found.baseline:
-        kind = "oracle" if result.is_oracle else "baseline"
+def _standing(frame: Frame, result: RowResult) -> Standing:
+    found, worst = frame.found, result.scores.cells[frame.found.headline]
+    tests = {key: test for key in frame.verdict_keys if (test := frame.against_baseline(key).get(result.row.name))}
+    is_higher = found.headline in tests and tests[found.headline].difference > 0
+    ahead_on = [key for key, test in tests.items() if is_higher and test.told_apart and test.difference > 0]
+    if result is found.baseline or not result.competes:
+        kind = "oracle" if result.is_oracle else "apart" if result.apart else "baseline"
     elif result.scores.collapsed == worst.n:
-        kind = "collapsed"
-    elif found.group_word == "group" and (worst.low or 0) > found.chance and (ahead or test is None):
+        kind, ahead_on = "collapsed", []
+    elif found.has_groups and (worst.low or 0) > found.chance and (ahead_on or found.baseline is None):
         kind = "resists"
     else:
-        kind = "helps" if ahead else "unproven"
-    return Standing(result, worst, kind)
+        kind = "helps" if ahead_on else "unproven"
+    return Standing(result, worst, kind, ahead_on)
+
+
+def _headline(found: Findings, kinds: dict[str, list[Standing]]) -> str:
+    baseline, shortcut = found.baseline, "the shortcuts" if found.parts else "the shortcut"
+    name = baseline.row.label if baseline else ""
+
+    def those_who(kind: str, verb: str) -> str:
+        """What they were given is said only where the baseline had something else."""
+        usual = captions.given_title(baseline) if baseline else captions.GIVEN_TITLES[NOTHING]
+        rows = [standing.result for standing in kinds[kind]]
+        names = [
+            r.row.label if captions.given_title(r) == usual else f"{r.row.label} ({captions.given_words(r)})"
+            for r in rows
+        ]
+        return f"{listed(names)} {verb}" if len(names) > 1 else f"{names[0]} {verb}s"
+
+    if not found.has_groups:
+        text = "No shortcut was measured, since the data has no groups. Even a high worst class may rest on one."
+        return f"{text} On the worst class, {those_who('helps', 'beat')} {name}." if kinds["helps"] else text
+    if kinds["resists"]:
+        return f"{those_who('resists', 'resist')} {shortcut}."
+    if baseline and (baseline.scores.cells[found.headline].low or 0) > found.chance:
+        others = those_who("helps", "beat") if kinds["helps"] else "no method is shown to beat"
+        return f"{name} is itself above chance on every group, and {others} it."
+    if kinds["helps"]:
+        return f"{those_who('helps', 'beat')} {name}, but no method is shown to beat chance on every group."
+    text = f"No method is shown to resist {shortcut}."
+    if closest := next((each for each in kinds["unproven"] if each.worst_group.mean > found.chance), None):
+        return f"{text} On the worst group, the closest is {closest}. More seeds or test images would tell."
+    return text
+
+
+def _lead(found: Findings, best: Standing) -> str:
+    assert found.baseline
+    own, other = best.result.scores.cells, found.baseline.scores.cells
+
+    def on(key: Key) -> str:
+        place = f"the worst {found.group_word}" if key == found.headline else f"‘{key[0]}’"
+        return f"on {place} ({own[key].mean:.1f} against {other[key].mean:.1f})"
+
+    text = f"{best.result.row.label} beats {found.baseline.row.label} {listed(map(on, best.ahead_on))}."
+    return text if found.headline in best.ahead_on else f"{text} Its lead {on(found.headline)} is not significant."
 
 
 def _place(own: Standing, standings: list[Standing]) -> str:
@@ -113,23 +133,27 @@ def _place(own: Standing, standings: list[Standing]) -> str:
     )
 
 
-def _name(result: RowResult) -> str:
-    return result.row.label + ("" if result.given == NOTHING else f" ({captions.given_words(result)})")
+def _trades(frame: Frame) -> list[str]:
+    """Empty for one shortcut, or if no row could be compared."""
+    baseline = frame.found.baseline
+    if baseline is None or not any(map(frame.against_baseline, gaps.gap_keys(frame.found.parts))):
+        return []
+
+    def figures(result: RowResult, change: int) -> str:
+        before, after, changed = baseline.scores.cells, result.scores.cells, frame.changed_gaps(result, change)
+        return listed(f"{name} ({before[key].mean:z.1f} to {after[key].mean:z.1f})" for name, key in changed.items())
+
+    return [
+        f"{result.row.label} trades shortcuts: beside {baseline.row.label}, it narrows the gap for "
+        f"{figures(result, 1)} and widens that for {figures(result, -1)}."
+        for result in filter(frame.trades, frame.rows)
+    ] or ["No method is shown to narrow one shortcut's gap while it widens another's."]
 
 
-def _figure(standing: Standing) -> str:
-    worst = standing.worst_group
-    return f"{standing.result.row.label} {worst.mean:.1f} [{worst.low:.1f}, {worst.high:.1f}]"
-
-
-def _certainty(found: Findings, rows: list[RowResult], baseline: str | None) -> str:
-    counts = captions.seed_counts(found, rows)
-    author = "Benjamini and Hochberg" if footnotes.correction(found, rows) else "Holm"
-    tests = f"These are the table's own tests: paired, with {author}'s correction, at the 5% level. " * bool(baseline)
+def _certainty(frame: Frame) -> str:
+    counts, author = captions.seed_counts([frame]), "Benjamini and Hochberg" if frame.bounds_false_share else "Holm"
+    tests = f"The tests are paired, with {author}'s correction, at the 5% level. " if frame.found.baseline else ""
     if counts == [1]:
         return f"{tests}There is only one seed, and another may rank the methods differently."
-    few = " With so few seeds only large differences can show." if counts[0] < 4 else ""
-    few += " For a row with one seed, they allow only for the test set's." * (counts[0] == 1)
-    return (
-        f"{tests}The 95% intervals allow for the luck of {captions.seeds_text(found, rows)} and of the test set.{few}"
-    )
+    text = f"{tests}The 95% intervals allow for the luck of {captions.seeds_text([frame])} and of the test set."
+    return f"{text} With so few seeds only large differences can show." if counts[0] < 4 else text

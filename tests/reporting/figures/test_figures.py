@@ -9,8 +9,8 @@ from report_tools import in_browser, outputs, report
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.reporting.build import build_report
 from shortcut_bench.reporting.figures import drawing
-from shortcut_bench.reporting.figures.charts import Chart, Sheet, charts
-from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.reporting.figures.charts import Chart, Gallery, charts
+from shortcut_bench.reporting.style import Style
 
 
 def figure_names(store):
@@ -18,7 +18,7 @@ def figure_names(store):
 
 
 def contents(store, plan):
-    return {chart.name: chart.content for chart in charts(build_report(store, plan).findings, Style())}
+    return {chart.name: chart for chart in charts(build_report(store, plan).frames, Style())}
 
 
 @pytest.mark.slow
@@ -34,6 +34,7 @@ def test_figures_are_drawn_once_redrawn_if_damaged_and_gone_when_their_sweep_is(
     monkeypatch.setattr(drawing, "draw", lambda chart, formats: drawn.append(chart.name) or draw(chart, formats))
     (store.folder / "figures/groups.pdf").write_bytes(b"cut short")
     build_report(store, plan)
+    next(store.folder.glob("figures/groups.pdf.*.edited")).unlink()
     assert (drawn, outputs(store.folder)) == (["groups"], before)
 
     (store.folder / "figures/mine.png").write_bytes(b"the user's own")
@@ -44,26 +45,26 @@ def test_figures_are_drawn_once_redrawn_if_damaged_and_gone_when_their_sweep_is(
 def test_the_sweep_figure_orders_the_shortcuts_rates_and_shows_anti_accuracy(store):
     plan = write_sweep(store, [Model("patch", [(1, 0, 0, 1)])], rates=(0.9, 0.5, 0.7))
     sweep = contents(store, plan)["sweep"]
-    assert (sweep.x_label, sweep.positions) == ("shortcut.probability", [0.5, 0.7, 0.9])
-    assert [point.mean for point in sweep.series[0].points] == [0, 0, 0]
-    assert contents(store, plan)["sweep-worst-group"].y_label.startswith("worst")
-    assert drawing.draw(Chart("sweep", "", sweep), ["pdf"])["pdf"].startswith(b"%PDF")
+    assert (sweep.x_label, sweep.content.positions) == ("shortcut.probability", [0.5, 0.7, 0.9])
+    assert [point.mean for point in sweep.content.series[0][1]] == [0, 0, 0]
+    assert contents(store, plan)["sweep-worst-group"].y_label.startswith("Worst")
+    assert drawing.draw(sweep, ["pdf"])["pdf"].startswith(b"%PDF")
 
 
 def test_the_grid_puts_each_candidate_in_its_place_and_the_data_picture_has_the_counts(store):
     varied = [{"epochs": epochs, "weight": weight} for epochs in (1, 3) for weight in (2, 5, 50)]
     skills = [(1,) * 4 if values == {"epochs": 3, "weight": 5} else (0,) * 4 for values in varied]
     made = contents(store, write_sweep(store, [Model("jtt", skills, varied=varied)]))
-    assert made["grid_jtt"].panels["train_accuracy"] == [[0, 0, 0], [0, 100, 0]]
-    assert made["grid_jtt"].chosen == (1, 1)
-    assert ["cat, patch", "0", "0", "0", "0", "100"] in made["data"].counts
+    assert made["grid_jtt"].content.panels["train_accuracy"] == [[0, 0, 0], [0, 100, 0]]
+    assert made["grid_jtt"].content.chosen == (1, 1)
+    assert ["cat, patch", "0", "0", "0", "0", "100"] in made["data"].content.counts
 
 
 @pytest.mark.parametrize("colour", [(200,), (10, 20, 250)])
 def test_a_picture_keeps_its_colours_and_its_rows(colour):
     images = np.zeros((2, 3, len(colour), 16, 8), np.uint8)
     images[1] = np.array(colour)[:, None, None]
-    png = drawing.draw(Chart("", "", Sheet(Picture("data", "", images, ["", ""], ["", "", ""]), [])), ["png"])["png"]
+    png = drawing.draw(Chart("", "", Gallery(Picture("data", "", images, ["", ""], ["", "", ""]), [])), ["png"])["png"]
     matches = (np.array(Image.open(io.BytesIO(png)).convert("RGB")) == np.resize(colour, 3)).all(axis=2)
     assert matches[len(matches) // 2 :].mean() > 0.4
     assert matches[: len(matches) // 3].mean() < 0.01
@@ -75,7 +76,7 @@ def test_a_report_of_private_data_holds_no_image_path_or_file_name(store, figure
         Model("broken", record={"status": "failed", "reason": "cannot read secret_007.png"}),
     ]
     command = "shortcut-bench run --suite /home/secret/x.toml --set data.file=secret.csv --set 'data.images=a secret'"
-    write_sweep(store, models, info={"private": True}, overrides=["data.file=secret.csv"], command=command)
+    write_sweep(store, models, info={"private": True}, settings={"data.file": "secret.csv"}, command=command)
     report(store)
     assert not any(name.startswith(("data", "reconstructions")) for name in figure_names(store))
     assert [name for name, content in outputs(store.folder).items() if b"secret" in content] == []

@@ -5,12 +5,12 @@ import sys
 
 import pandas as pd
 import pytest
-from made_up_records import CONSTANT, FOOLED, Model, cell, read_csv, table_6, write_sweep
+from made_up_records import CONSTANT, Model, cell, read_csv, table_6, write_sweep
 from report_tools import outputs, report
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.reporting.build import build_report
-from shortcut_bench.reporting.frame import load_results
+from shortcut_bench.reporting.loading import load_results
 from shortcut_bench.reporting.results.sweeps import find_plan
 from shortcut_bench.store.store import Store
 
@@ -25,7 +25,7 @@ def first_record(store, plan):
 
 def test_report_rebuilds_the_latest_sweep_lists_the_others_and_can_rebuild_any(store, capsys):
     older = write_sweep(store, [Model("ours")], 3, preset="paper", settings_id="paper", started=1)
-    newer = write_sweep(store, [Model("ours", [CONSTANT])], 1, overrides=["training.steps=5"], started=2)
+    newer = write_sweep(store, [Model("ours", [CONSTANT])], 1, settings={"training.steps": 5}, started=2)
     assert (find_plan(store), find_plan(store, older.sweep_id[:5])) == (newer, older)
     report(store)
     assert seeds_by_method(store) == {"ours": 1}
@@ -49,9 +49,7 @@ def test_folders_from_two_machines_merge_whether_copied_together_or_named_apart(
     assert seeds_by_method(store) == {"a": 1, "b": 1}
 
 
-@pytest.mark.parametrize(
-    "difference", [{"data": "other"}, {"settings_id": "other"}, {"origin": "here"}, {"models": [Model("a", [FOOLED])]}]
-)
+@pytest.mark.parametrize("difference", [{"data": "other"}, {"settings_id": "other"}, {"origin": "here"}])
 def test_other_data_other_settings_and_ones_own_earlier_sweeps_are_never_averaged_in(store, difference):
     write_sweep(store, [Model("a")], 1, origin="here", started=2)
     write_sweep(store, **{"models": [Model("a")], "seeds": 3, "origin": "there", "started": 1} | difference)

@@ -50,9 +50,9 @@ def test_the_answer_and_the_table_read_the_same_test(store):
 def test_a_users_own_model_is_the_baseline_when_there_is_one(store):
     write_sweep(store, [Model("naive_class"), Model("my_model", [FOOLED], network={"trained": "m.py:load"})], 1)
     report(store)
-    assert "naive_class resists the shortcut. Worst group above chance (50) and above my_model" in (
-        store.folder / "table.md"
-    ).read_text(encoding="utf-8")
+    assert "Worst group above chance (50), and better than my_model" in (store.folder / "table.md").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_a_tuned_plain_classifier_is_the_baseline_when_there_is_no_other(store, monkeypatch):

@@ -11,11 +11,13 @@ from shortcut_bench.cli import main
 from shortcut_bench.core.notes import Note, codes_of
 from shortcut_bench.reporting.formats.latex import to_latex
 from shortcut_bench.reporting.results.findings import gather
+from shortcut_bench.reporting.results.frame import frames_of
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.reporting.tables import brief, detail_tables
-from shortcut_bench.reporting.tables.across_suites import suites_table
-from shortcut_bench.reporting.tables.score_tables import main_table, metric_table, overview_table
-from shortcut_bench.reporting.tables.table import Cell, Section, Style
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables.across import suites_table
+from shortcut_bench.reporting.tables.details import DETAILS, validation_table
+from shortcut_bench.reporting.tables.scores import main_table, metric_table, overview_table
+from shortcut_bench.reporting.tables.table import Cell, Section
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.plan import Quoted
 from shortcut_bench.store.record import GroupMatch, Probe
@@ -35,10 +37,14 @@ QUOTES = [
 NEEDS = [(), ("validation_groups",), ("training_groups",)]
 
 
-def findings(folder, models, seeds=3, **fields):
+def frame(folder, models, seeds=3, **fields):
     write_sweep(Store(folder), models, seeds, **{"size": 40} | fields)
     archive = Archive([Store(folder)])
-    return gather(archive, pick_sweep(archive, None))[0]
+    return frames_of(gather(archive, pick_sweep(archive, None)), Style())[0]
+
+
+def across(frames, style):
+    return suites_table(frames_of([each.found for each in frames], style), style)
 
 
 def printed(tex):
@@ -57,28 +63,24 @@ def crowded(tmp_path_factory):
     models += [Model("afr", [ROBUST, CONSTANT]), Model("late")]
     models += [Model(f"method_{n}", needs=NEEDS[n % 3], record=record) for n in range(31)]
     info = {"warnings": [*CODES], "codes": CODES, "balanced_validation": True, "images_listed": 202_599}
-    fields = {"quoted": QUOTES, "layout": "average_and_worst", "overrides": ["training.steps=30"]}
-    return findings(tmp_path_factory.mktemp("crowded"), models, 2, info=info, skip=[("late", 0, 1)], **fields)
+    fields = {"quoted": QUOTES, "layout": "average_and_worst", "settings": {"training.steps": 30}}
+    return frame(tmp_path_factory.mktemp("crowded"), models, 2, info=info, skip=[("late", 0, 1)], **fields)
 
 
 @pytest.fixture(scope="module")
 def usual(tmp_path_factory):
-    return findings(
-        tmp_path_factory.mktemp("usual"), [*table_6(), Model("naive_independent", label="Naive-Independent")]
-    )
+    return frame(tmp_path_factory.mktemp("usual"), [*table_6(), Model("naive_independent", label="Naive-Independent")])
 
 
 @pytest.fixture(scope="module")
 def every_kind(crowded, usual):
-    (validation,) = gather(crowded.archive, crowded.sweep, split="validation")
-    details = [
-        getattr(detail_tables, f"{kind}_table") for kind in ("rules", "settings", "leakage", "group_match", "cost")
-    ]
+    (validation,) = frames_of(gather(crowded.found.reader.archive, crowded.found.sweep, split="validation"), Style())
+    details = [make for _, make in DETAILS.values()]
     parts = []
     for style in (Style(), Style(spread="interval", notes="full")):
         tables = [make(found, style) for found in (usual, crowded) for make in (main_table, overview_table, *details)]
-        tables.append(detail_tables.validation_table(validation, style))
-        tables += [suites_table([usual, crowded, *[usual] * more], style) for more in (0, 2, 6)]
+        tables.append(validation_table(validation, style))
+        tables += [across([usual, crowded, *[usual] * more], style) for more in (0, 2, 6)]
         tables.append(metric_table(crowded, Style(quoted=True, spread=style.spread, decimals=4)))
         parts += [to_latex([table], style) for table in tables if table]
     return parts
@@ -112,12 +114,6 @@ def test_long_labels_wrap_to_stay_in_their_column_and_only_there(usual, tmp_path
     assert (labels[0] in text) == is_whole
 
 
-def test_a_quoted_columns_source_is_shortened_and_never_left_out():
-    sources = {f"Quoted ({n})": f"the code (Qiu et al., 202{n}), " + "word " * 20 for n in (1, 2)}
-    caption, _ = brief.fitted("word " * 20, ["word " * 40], ["2 images leak."], sources, [], True)
-    assert caption.endswith("Quoted (1): from Qiu et al. (2021). Quoted (2): from Qiu et al. (2022). 2 images leak.")
-
-
 def test_sources_follow_the_authors_headings_and_choice_of_columns(crowded):
     style = Style(columns=["ours", "quoted_2"], column_labels={"quoted_2": "Published"})
     visible = " ".join(printed(to_latex([main_table(crowded, style)], style)))
@@ -126,10 +122,11 @@ def test_sources_follow_the_authors_headings_and_choice_of_columns(crowded):
 
 def test_data_sets_that_share_no_method_have_no_ranks_and_one_warning_each(tmp_path, capsys):
     sweeps = {"a": [Model("one"), Model("two")], "b": [Model("three")]}
-    found = [findings(tmp_path / name, models, 1) for name, models in sweeps.items()]
-    table = suites_table(found, Style())
-    assert len(table.columns) == 4 and "Ranks" not in " ".join([table.brief_caption, *table.notes])
-    pins = [f'sweeps.{f.plan.suite} = {{ suite = "{f.plan.suite}", id = "{f.plan.sweep_id}" }}\n' for f in found]
+    found = [frame(tmp_path / name, models, 1) for name, models in sweeps.items()]
+    table = across(found, Style())
+    assert len(table.columns) == 4 and "Ranks" not in " ".join(map(str, table.notes))
+    plans = [each.found.plan for each in found]
+    pins = [f'sweeps.{plan.suite} = {{ suite = "{plan.suite}", id = "{plan.sweep_id}" }}\n' for plan in plans]
     (tmp_path / "paper.toml").write_text("".join(pins) + 'tables.all = { kind = "suites", sweep = ["a", "b"] }')
     assert (
         main(["report", *map(str, ["--spec", tmp_path / "paper.toml", "--results", tmp_path, "--out", tmp_path])]) == 1
@@ -141,9 +138,9 @@ def test_forty_rows_beside_quoted_figures_are_one_float(crowded):
     assert to_latex([main_table(crowded, Style())], Style()).count(r"\begin{table") == 1
 
 
-def test_captions_and_notes_have_at_most_50_words_each(every_kind):
-    shown = [printed(tex) for tex in every_kind[: len(every_kind) // 2]]
-    assert max(len(text.replace("\\,", " ").split()) for texts in shown for text in texts) <= 50
+def test_a_caption_has_at_most_50_words(every_kind):
+    captions = [printed(tex)[0] for tex in every_kind[: len(every_kind) // 2]]
+    assert 40 < max(len(caption.split()) for caption in captions) <= 50
 
 
 def test_what_changes_a_figures_meaning_is_printed_and_the_rest_is_a_comment(crowded):
@@ -158,16 +155,16 @@ def test_what_changes_a_figures_meaning_is_printed_and_the_rest_is_a_comment(cro
         "Partial",
     ]
     assert [words for words in needed if words not in visible] == []
-    full = " ".join(printed(to_latex([main_table(crowded, Style())], Style(notes="full"))))
+    full = re.sub(r"(?m)^%.*", "", to_latex([main_table(crowded, Style())], Style(notes="full")))
     for provenance in ("Preset quick", "Tiny groups in training"):
         assert provenance not in visible and provenance in full and re.search(f"^% .*{provenance}", tex, re.M)
 
 
-def test_warnings_that_find_no_room_are_counted(store):
+def test_a_warning_that_finds_no_room_in_the_caption_is_printed_beneath(store):
     write_sweep(store, [Model("ours")], info={"warnings": ["word " * 60, *CODES], "codes": CODES})
     report(store)
-    caption, _ = printed((store.folder / "table.tex").read_text())
-    assert "leak between splits: 12" in caption and caption.endswith("Not shown here: 1 more warning.")
+    caption, notes = printed((store.folder / "table.tex").read_text())
+    assert "leak between splits: 12" in caption and notes.count("word") == 60
 
 
 def test_an_author_renames_orders_and_groups_in_plain_text_or_in_latex(store, tmp_path):
@@ -211,9 +208,9 @@ def test_an_author_renames_orders_and_groups_in_plain_text_or_in_latex(store, tm
 
 def test_across_data_sets_each_has_an_average_and_a_worst_group_and_marks_its_own_cells(tmp_path):
     perfect, dro = (1, 1, 1, 1), Model("dro", needs=("training_groups",))
-    first = findings(tmp_path / "a", [dro, Model("erm", [CONSTANT])], title="Birds")
-    second = findings(tmp_path / "b", [dro, Model("erm", [perfect])], title="Faces", skip=[("erm", 0, 1)])
-    table = suites_table([first, second], Style())
+    first = frame(tmp_path / "a", [dro, Model("erm", [CONSTANT])], title="Birds")
+    second = frame(tmp_path / "b", [dro, Model("erm", [perfect])], title="Faces", skip=[("erm", 0, 1)])
+    table = across([first, second], Style())
     assert [(column.group, column.name) for column in table.columns[:4]] == [
         (title, name) for title in ("Birds", "Faces") for name in ("Average", "Worst group")
     ]
@@ -221,7 +218,7 @@ def test_across_data_sets_each_has_an_average_and_a_worst_group_and_marks_its_ow
     erm = table.lines[0]
     assert [(cell.value, cell.marks) for cell in erm.cells[:4]] == [(50, "ᶜ"), (0, "ᶜ"), (100, "ᵖ"), (100, "ᵖ")]
     assert erm.flags == ()
-    chosen = suites_table([first, second], Style(columns=["b", "a.worst_group"], column_labels={"b": "CelebA"}))
+    chosen = across([first, second], Style(columns=["b", "a.worst_group"], column_labels={"b": "CelebA"}))
     assert [column.title for column in chosen.columns] == [
         "CelebA, Average",
         "CelebA, Worst group",

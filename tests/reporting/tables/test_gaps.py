@@ -89,8 +89,8 @@ def test_curing_the_only_shortcut_in_use_is_no_trade(store):
 
 
 def test_a_trade_that_few_images_cannot_show_is_not_flagged(store):
-    (found,) = report(store, [MODELS[0], Model("trader", [(1.0, 0.7, 0.8, 0.1)])], size=20, exact=True).findings
-    naive, trader = ([result.scores.cells[f"only_{p.name}", "gap"].mean for p in PARTS] for result in found.rows)
+    (frame,) = report(store, [MODELS[0], Model("trader", [(1.0, 0.7, 0.8, 0.1)])], size=20, exact=True).frames
+    naive, trader = ([result.scores.cells[f"only_{p.name}", "gap"].mean for p in PARTS] for result in frame.rows)
     assert trader[0] > naive[0] + 5 and trader[1] < naive[1] - 5
     assert cell(store.folder, "trader", "both", "gap")["trades_shortcuts"] == "false"
     assert "No method is shown to narrow" in (store.folder / "table.md").read_text("utf-8")

@@ -149,7 +149,7 @@ def test_options_choose_the_metric_rows_spread_decimals_caption_and_label(store)
     assert tex_lines(store)[2:] == ["c", "a"]
     assert r"\textbf{100.0} [97.4, 100.0]" in tex  # Two classes of 100: 100 - 3.62 / sqrt(2).
     assert "\\caption{50\\% of mine}\n\\label{tab:mine}" in tex
-    assert "selection rule" in tex
+    assert "% Preset quick" in tex
     report(store, "--bare")
     lines = [line for line in (store.folder / "table.tex").read_text().splitlines() if not line.startswith("%")]
     assert (lines[0], lines[-1]) == (r"\begin{tabular}{lrrr}", r"\end{tabular}")
@@ -283,11 +283,3 @@ def test_an_80_column_terminal_that_knows_only_ascii_gets_every_digit(store, mon
 def test_the_answer_claims_only_what_the_evidence_shows(store, skill, size, headline):
     build_report(store, write_sweep(store, [Model("naive_class", [FOOLED]), Model("ours", [skill])], 1, size))
     assert headline in (store.folder / "table.md").read_text()
-
-
-def test_methods_that_always_balance_the_classes_are_marked_even_in_the_first_releases_plans(store):
-    write_sweep(store, [Model(name) for name in ("afr", "xrm", "chroma_swap", "lff")])
-    report(store)
-    marked = {row["method"]: row["class_balanced"] for row in read_csv(store.folder / "table.csv")}
-    assert marked == {"afr": "true", "xrm": "true", "chroma_swap": "true", "lff": "false"}
-    assert "afr§" in (store.folder / "table.md").read_text(encoding="utf-8")

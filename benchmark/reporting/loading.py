@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from shortcut_bench.core.console import warn
-from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.errors import InputError
 from shortcut_bench.reporting.formats import tidy
-from shortcut_bench.reporting.results.findings import SPLITS, gather
+from shortcut_bench.reporting.results.findings import gather
+from shortcut_bench.reporting.results.frame import frames_of
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.reporting.tables.table import Style
+from shortcut_bench.reporting.style import Style
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.store import Store
 
@@ -31,10 +31,6 @@ def load_results(
     `path` is one suite's folder, a results folder with several suites in it, or a list of these to merge. Each suite
     gives its latest sweep, unless `sweep` is the start of one's id. `selection` and `split` are as for `report`.
     """
-    if selection not in (None, *SELECTION_RULES):
-        raise unknown_name("selection rule", str(selection), SELECTION_RULES)
-    if split not in SPLITS:
-        raise unknown_name("split", split, SPLITS)
     folders = [Path(one).expanduser() for one in ([path] if isinstance(path, str | PathLike) else path)]
     suites: dict[str, list[Store]] = {}
     for folder in folders:
@@ -46,15 +42,9 @@ def load_results(
             suites.setdefault(plans[0].suite if plans else store.folder.name, []).append(store)
     archives = [Archive(stores) for stores in suites.values()]
     holding = [a for a in archives if any(plan.sweep_id.startswith(sweep or "") for plan in a.plans())]
-    rows = [
-        row
-        for archive in holding or archives[:1]
-        for found in gather(archive, pick_sweep(archive, sweep), selection, split)
-        for row in tidy.score_rows(found, Style())
-    ]
-    for archive in archives:
-        for problem in archive.problems:
-            warn(problem)
-    return pd.DataFrame(rows, columns=list(tidy.COLUMNS)).astype(
-        dict.fromkeys(["mean", "std", "ci_low", "ci_high"], float)
-    )
+    gathered = (gather(archive, pick_sweep(archive, sweep), selection, split) for archive in holding or archives[:1])
+    rows = [row for findings in gathered for frame in frames_of(findings, Style()) for row in tidy.score_rows(frame)]
+    for problem in (problem for archive in archives for problem in archive.problems):
+        warn(problem)
+    figures = dict.fromkeys(["mean", "std", "ci_low", "ci_high"], float)
+    return pd.DataFrame(rows, columns=list(tidy.COLUMNS)).astype(figures)

@@ -1,0 +1,146 @@
+"""Methods down and data sets across."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+from shortcut_bench.core.phrases import listed
+from shortcut_bench.reporting.escaping import slug
+from shortcut_bench.reporting.results.findings import RowResult
+from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.reporting.results.scoring import WORST_GROUP
+from shortcut_bench.reporting.statistics.estimates import Key
+from shortcut_bench.reporting.style import Style
+from shortcut_bench.reporting.tables import captions, marks
+from shortcut_bench.reporting.tables.notes import merged, notes_on
+from shortcut_bench.reporting.tables.scores import BLANK, Columns, average_and_worst, score_cell, sections
+from shortcut_bench.reporting.tables.table import Cell, Column, Footnote, Table, arranged
+
+
+def suites_table(frames: Sequence[Frame], style: Style, aliases: Sequence[str] = ()) -> Table:
+    """Each data set has its average and its worst group, or the one metric. `aliases` are the user's names for them."""
+    names = list(aliases) or [frame.found.plan.suite for frame in frames]
+    names = [f"{n}-{names[: at + 1].count(n)}" if names.count(n) > 1 else n for at, n in enumerate(names)]
+    titles = [captions.subject(frame.found, is_short=True) for frame in frames]
+    titles = [
+        f"{title} ({name})" if titles.count(title) > 1 else title for title, name in zip(titles, names, strict=True)
+    ]
+    columns: Columns = {}
+    for frame, title, name in zip(frames, titles, names, strict=True):
+        keys = {replace(column, group=title): key for column, key in average_and_worst(frame.found).items()}
+        for column, key in ({Column(title): frame.found.hardest_key(style.metric)} if style.metric else keys).items():
+            columns[replace(column, group_key=name)] = partial(_cell, frames, frame, key, style)
+    rows, metric = rows_across(frames, style), style.metric or WORST_GROUP
+    grouped = max((frame.found for frame in frames), key=lambda found: found.has_groups)
+    ranks = _mean_ranks(frames, [result for result in rows if result.competes], metric)
+    if ranks or "mean_rank" in [*(style.columns or []), *style.column_labels, *style.column_labels_latex]:
+        meaning = (
+            f"Ranks are by {captions.metric_name(metric, grouped)}, among methods with every figure, oracles apart."
+        )
+        columns[Column("Mean rank", lower_is_better=True, meaning=meaning)] = lambda result: _number(
+            ranks.get(result), 2
+        )
+    what = f"Average and worst-{grouped.group_word} test accuracy (%)"
+    if style.metric:
+        where = "" if metric == WORST_GROUP else " on the most shifted distribution"
+        what = f"Test {captions.metric_name(metric, grouped)} (%){where}"
+    return _table(frames, titles, style, "suites", what, rows, columns, [])
+
+
+def standings_table(frames: Sequence[Frame], titles: Sequence[str], subject: str, label: str, style: Style) -> Table:
+    """By the worst group, ranked among the rows that were given the same information."""
+    rows, averaged, ranks = rows_across(frames, style), in_the_mean(frames), dict[RowResult, float]()
+    for level in {result.privilege for result in rows if result.competes}:
+        ranked = _mean_ranks(averaged, [result for result in rows if result.privilege == level], WORST_GROUP)
+        ranks |= ranked if len(ranked) > 1 else {}
+    tests = [frame.against_baseline(frame.found.headline) for frame in frames]
+
+    def mean(result: RowResult) -> Cell:
+        figures = _means(averaged, result, WORST_GROUP)
+        return _number(fmean(figures) if len(figures) == len(averaged) else None, style.decimals)
+
+    def wins(result: RowResult) -> Cell:
+        won = [test.told_apart and test.difference > 0 for each in tests if (test := each.get(result.row.name))]
+        return Cell(f"{sum(won)} of {len(won)}", value=sum(won)) if won else BLANK
+
+    def place(result: RowResult) -> tuple[object, ...]:
+        figures = _means(frames, result, WORST_GROUP)
+        return result.privilege, ranks.get(result, float("inf")), -len(figures), -sum(figures)
+
+    columns: Columns = {
+        **{Column(t): partial(_cell, frames, f, f.found.headline, style) for t, f in zip(titles, frames, strict=True)},
+        Column("Mean", meaning="A mean or a rank needs a figure in each of its columns."): mean,
+        Column("Mean rank", lower_is_better=True, meaning="Ranks are among methods given the same information."): (
+            lambda result: _number(ranks.get(result), 2)
+        ),
+        Column(
+            "Wins", meaning="Wins counts the columns in which a paired test puts the method above the baseline."
+        ): wins,
+    }
+    baselines = dict.fromkeys(frame.found.baseline.row.label for frame in frames if frame.found.baseline)
+    notes = [Footnote(f"The baseline is {' or '.join(baselines)}.")] if baselines else []
+    if outside := [title for title, frame in zip(titles, frames, strict=True) if frame not in averaged]:
+        text = f"Without groups, so by the worst class and outside the mean: {listed(outside)}."
+        notes.append(Footnote(text, text, "key"))
+    what = f"{subject}: worst-{averaged[0].found.group_word} test accuracy (%)"
+    return _table(
+        frames, titles, style, label, what, rows if style.methods else sorted(rows, key=place), columns, notes
+    )
+
+
+def rows_across(frames: Sequence[Frame], style: Style) -> list[RowResult]:
+    """A row may have had more help in one data set than in another. It is shown, and compared, with the most."""
+    rows = frames[0].counts_as
+    if style.methods:
+        return [rows[name] for name in dict.fromkeys(style.methods)]
+    return sorted(rows.values(), key=lambda result: result.privilege)
+
+
+def in_the_mean(frames: Sequence[Frame]) -> list[Frame]:
+    """Data without groups would leave every method that needs them without a mean."""
+    return [frame for frame in frames if frame.found.has_groups] or list(frames)
+
+
+def _table(
+    frames: Sequence[Frame],
+    titles: Sequence[str],
+    style: Style,
+    label: str,
+    what: str,
+    rows: list[RowResult],
+    columns: Columns,
+    notes: list[Footnote],
+) -> Table:
+    lead, body = f"{what}, {captions.spread_clause(frames, style)}.", sections(frames, rows, columns, style)
+    notes = [*notes, *merged(dict(zip(titles, map(notes_on, frames), strict=True)))]
+    label = style.label or f"tab:{slug(label)}"
+    return arranged(Table(label, lead, captions.protocol(frames), list(columns), body, notes), style)
+
+
+def _cell(frames: Sequence[Frame], frame: Frame, key: Key, style: Style, shown: RowResult) -> Cell:
+    """With the marks that hold for this data set alone."""
+    if (entry := frame.column(key).get(shown.row.name)) is None:
+        return Cell("not run", muted=True)
+    cell, known = score_cell(frame, key, style, shown), [*captions.shared_marks(frames), *captions.row_marks(shown, [])]
+    signs = (marks.PARTIAL if entry.status == "partial" else "") + captions.row_marks(entry.result, known, True)
+    return cell if cell.muted else replace(cell, marks=cell.marks + "".join(s for s in signs if s not in known))
+
+
+def _number(value: float | None, decimals: int) -> Cell:
+    return BLANK if value is None else Cell(f"{value:.{decimals}f}", value=value)
+
+
+def _means(frames: Sequence[Frame], result: RowResult, metric: str) -> list[float]:
+    """On each data set where the row has a figure."""
+    entries = (frame.column(frame.found.hardest_key(metric)).get(result.row.name) for frame in frames)
+    return [round(entry.estimate.mean, 8) for entry in entries if entry and entry.estimate]
+
+
+def _mean_ranks(frames: Sequence[Frame], rows: list[RowResult], metric: str) -> dict[RowResult, float]:
+    """Among those of the rows that have every figure. 1 is best, and ties share."""
+    from scipy.stats import rankdata  # Slow to import, and no other table needs it.
+
+    means = {result: own for result in rows if len(own := _means(frames, result, metric)) == len(frames)}
+    ranks = len(means) + 1 - rankdata(list(means.values()), axis=0).mean(axis=1) if means else []
+    return dict(zip(means, map(float, ranks), strict=True))
