@@ -8,7 +8,7 @@ from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.package import PACKAGES, folder_of
 from shortcut_bench.runs import environment
 
-_ENDINGS = {".py", ".toml", ".html", ".css", ".js"}
+_ENDINGS = {".py", ".toml", ".bib", ".html", ".css", ".js"}
 _START = b'''"""Stands in for `python -u -m MODULE ...`, and so puts this folder first on the path."""
 
 import runpy
