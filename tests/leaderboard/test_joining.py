@@ -113,3 +113,14 @@ def test_a_papers_spec_can_show_the_published_rows(board, tmp_path):
     (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main.sweep = "a"')
     assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
     assert "Naive-Class" in (tmp_path / "out/main.tex").read_text()
+
+
+def test_the_note_on_steps_has_the_authors_labels(board, tmp_path):
+    stage = StageLog(name="long", key="", steps=900, seconds=1.0, reused=False, precision="fp32", path="eager")
+    store = board.run("mine", [board.model("mine", record={"stages": [stage]})])
+    pin = f'{{ suite = "digits_patch", id = "{store.sweep_ids()[0]}", with_published = true }}'
+    table = '{ sweep = "a", row_labels = { mine = "Ours", naive_class = "ERM" } }'
+    (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main = {table}')
+    assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
+    tex = (tmp_path / "out/main.tex").read_text()
+    assert "Steps: Ours 900, where ERM has 100." in tex and "Naive-Class" not in tex

@@ -126,3 +126,24 @@ def test_a_grid_gives_one_table_of_methods_by_values(store):
     assert report(store) == 0
     assert "| Method | probability = 0.5 | probability = 0.9 | Mean |" in (store.folder / "grid.md").read_text()
     assert len(read_csv(store.folder / "grid.csv")) == 12 and typeset(store.folder, r"\input{grid}")[1]
+
+
+def test_two_packs_rows_of_one_name_both_appear(board):
+    for name, skill in {"a": (1, 1, 1, 1), "b": (1, 0, 0, 1)}.items():
+        store = board.run(name, [board.model("focal", [skill])], started=ord(name))
+        assert main(["pack", "--results", str(store.folder.parent), "--out", str(board.folder / f"{name}.zip")]) == 0
+    table = leaderboard(board, "a.zip", "b.zip")
+    assert (table["focal"][0], table["focal (a.zip)"][0]) == ("0.0 ± 0.0", "**100.0** ± 0.0")
+
+
+def test_the_csv_says_how_each_row_was_chosen(board):
+    leaderboard(board, "none")
+    (jtt,) = [row for row in read_csv(board.folder / "leaderboard.csv") if row["method"] == "jtt"]
+    assert (jtt["rule"], jtt["setting"], jtt["candidates"]) == ("train_accuracy", "choice = 1", "2")
+
+
+def test_a_file_of_the_users_with_the_boards_name_stays_unless_forced(board):
+    (page := board.folder / "leaderboard.md").write_text("# Leaderboard\n\nMy notes.")
+    assert main(["leaderboard", f"--out={board.folder}"]) == 2
+    assert "My notes" in page.read_text() and not (board.folder / "leaderboard.csv").exists()
+    assert main(["leaderboard", f"--out={board.folder}", "--force"]) == 0 and "My notes" not in page.read_text()

@@ -1,8 +1,7 @@
 import pytest
 from made_up_records import CONSTANT, Model, table_6, write_sweep
-from report_tools import outputs, report, typeset
+from report_tools import build_paper, outputs, report, typeset
 
-from shortcut_bench.cli import main
 from shortcut_bench.store.store import Store
 
 PERFECT, HOPELESS = (1, 1, 1, 1), (0, 0, 0, 0)
@@ -24,12 +23,6 @@ kind = "distributions"
 sweep = "patch"
 decimals = 1
 """
-
-
-def build_paper(store, sweep_id, items):
-    spec = store.folder.parents[1] / "paper.toml"
-    spec.write_text(f'results = "results"\n[sweeps.patch]\nsuite = "made_up"\nid = {sweep_id!r}\n{items}')
-    return main(["report", "--spec", str(spec), "--out", str(spec.with_name("paper"))]), spec.with_name("paper")
 
 
 def test_a_spec_builds_named_files_that_compile_and_a_later_run_never_changes_them(store):

@@ -37,6 +37,7 @@ class Model:
     bibtex: str = ""
     network: dict = field(default_factory=dict)
     group_labels: str = ""
+    ranges: dict = field(default_factory=dict)
 
 
 def table_6():
@@ -117,7 +118,13 @@ def _row(model, seeds, preset):
         candidates.append(Candidate(varied=varied, config=config, run_ids=run_ids, shares="", cost=1.0))
     names = {"name": model.name, "method": model.name, "label": model.label or model.name, "family": model.family}
     return Row(
-        **names, version="1", needs=list(model.needs), rule=model.rule, candidates=candidates, bibtex=model.bibtex
+        **names,
+        version="1",
+        needs=list(model.needs),
+        rule=model.rule,
+        candidates=candidates,
+        bibtex=model.bibtex,
+        ranges=model.ranges,
     )
 
 

@@ -21,6 +21,14 @@ def report(store, *options):
     return main(["report", "--suite", store.folder.name, "--results", str(store.folder.parent), *map(str, options)])
 
 
+def build_paper(store, sweep_id, items, *options):
+    """From a spec that pins the sweep as `patch`. Returns the exit status and the paper's folder."""
+    spec = store.folder.parents[1] / "paper.toml"
+    spec.write_text(f'results = "results"\n[sweeps.patch]\nsuite = "made_up"\nid = {sweep_id!r}\n{items}', "utf-8")
+    paper = spec.with_name("paper")
+    return main(["report", "--spec", str(spec), "--out", str(paper), *options]), paper
+
+
 def outputs(folder):
     """Every file that a report wrote, by name."""
     files = [path for pattern in ("[!.]*", "figures/*", "tables/*") for path in folder.glob(pattern) if path.is_file()]

@@ -129,3 +129,17 @@ def test_report_in_a_new_process_gives_the_bytes_that_run_gave_without_importing
     subprocess.run(command, cwd=tmp_path, check=True)
     assert "figures/distributions.pdf" in outputs(moved)
     assert outputs(moved) == outputs(store.folder)
+
+
+@pytest.mark.parametrize("origin", ["here", "there"])
+def test_two_folders_rows_of_one_name_both_appear_and_an_older_version_of_either_does_not(store, tmp_path, origin):
+    other = Store(tmp_path / "theirs" / "made_up")
+    write_sweep(store, [Model("focal", [(1, 1, 1, 1)])], origin="here", started=3)
+    write_sweep(other, [Model("focal", [(1, 0, 0, 1)])], origin=origin, started=2)
+    write_sweep(other, [Model("focal", [CONSTANT])], origin=origin, started=1)
+    assert report(store, "--results", other.folder.parent) == 0
+    rows = {name: cell(store.folder, name) for name in seeds_by_method(store)}
+    assert {name: (row["label"], row["mean"]) for name, row in rows.items()} == {
+        "focal": ("focal", "100.0000"),
+        "focal_2": ("focal (theirs)", "0.0000"),
+    }

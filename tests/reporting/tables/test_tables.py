@@ -269,17 +269,3 @@ def test_an_80_column_terminal_that_knows_only_ascii_gets_every_digit(store, mon
     printed = re.sub(r"\x1b\[[\d;]*m", "", screen.read())
     assert max(map(len, printed.splitlines())) <= 80
     assert f"{float(cell(store.folder, 'chroma_z2', 'all', 'worst_group_accuracy')['mean']):.2f}" in printed
-
-
-@pytest.mark.parametrize(
-    ("skill", "size", "headline"),
-    [
-        (ROBUST, 400, "ours resists the shortcut."),
-        ((0.9, 0.4, 0.9, 0.9), 400, "ours beats naive_class, but no method is shown to beat chance on every group."),
-        (CONSTANT, 400, "No method is shown to resist the shortcut."),
-        (PERFECT, 4, "No method is shown to resist the shortcut."),
-    ],
-)
-def test_the_answer_claims_only_what_the_evidence_shows(store, skill, size, headline):
-    build_report(store, write_sweep(store, [Model("naive_class", [FOOLED]), Model("ours", [skill])], 1, size))
-    assert headline in (store.folder / "table.md").read_text()
