@@ -4,18 +4,14 @@ The public interface is the command line, the names below and `shortcut_bench.te
 reading results never imports torch.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
-
-from shortcut_bench.core.releases import MOVED_MODULES
 
 if TYPE_CHECKING:
     from shortcut_bench.api import evaluate, load_model, load_splits, run
     from shortcut_bench.core.errors import InputError, NotApplicable
     from shortcut_bench.core.needs import Need
-    from shortcut_bench.core.search import Choice, LogUniform, Uniform
+    from shortcut_bench.core.search import Choice, LogUniform, Uniform, tuned
     from shortcut_bench.core.task import InferredGroups, Split, Task
     from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
@@ -40,7 +36,7 @@ _HOMES = {
     "methods.shared.method": "Method register",
     "methods.shared.group_sources": "GroupSource register_group_source",
     "core.needs": "Need",
-    "core.search": "Choice LogUniform Uniform",
+    "core.search": "Choice LogUniform Uniform tuned",
     "core.task": "InferredGroups Split Task",
     "datasets.shortcut": "Scene Shortcut register_shortcut",
     "datasets.source": "LabelledImages Source register_source",
@@ -57,24 +53,8 @@ __all__ = [
     "Method", "Model", "Need", "Networks", "NotApplicable", "Objective", "ParameterGroup", "Scene", "Shortcut",
     "Source", "Split", "Task", "Trainer", "Uniform", "audit", "discover", "evaluate", "load_model",
     "load_results", "load_splits", "register", "register_encoder", "register_group_source", "register_shortcut",
-    "register_source", "run",
+    "register_source", "run", "tuned",
 ]  # fmt: skip
-
-
-def _keep_importable(old: str, new: str) -> None:
-    alias = sys.modules[f"{__name__}.{old}"] = ModuleType(f"{__name__}.{old}")
-
-    def look_up(name: str) -> Any:
-        # Tools ask every loaded module for its __file__, which must not import torch.
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(import_module(f"{__name__}.{new}"), name)
-
-    vars(alias)["__getattr__"] = look_up
-
-
-for _old, _new in MOVED_MODULES.items():
-    _keep_importable(_old, _new)
 
 
 def __getattr__(name: str) -> Any:

@@ -15,8 +15,10 @@ from torch.utils.data import Dataset
 from shortcut_bench.core.data import TEST_PREFIX, Examples, PreparedData
 from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
+from shortcut_bench.core.hidden_data import check_not_hidden
 from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.overrides import flattened
+from shortcut_bench.core.table_6 import ALIASES
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.running import run_sweep
@@ -58,6 +60,7 @@ def run(
     `settings` are what `--set` takes, as Python values: `{"training.steps": 500}`.
     `data` has a Dataset of (x, y) or (x, y, group) for `train`, `val` and `test`, in place of the suite's data.
     """
+    check_not_hidden("run")
     if data is not None:
         from shortcut_bench.suites.given_data import suite_for
 
@@ -113,6 +116,7 @@ def load_splits(
     cache: Where | None = None,
 ) -> dict[str, SplitDataset]:
     """A suite's splits by name: `train`, `validation`, `test_train`, `test_neutral`, `test_anti` and others."""
+    check_not_hidden("load_splits")
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
     return {name: SplitDataset(examples, data.info.class_names) for name, examples in data.splits.items()}
 
@@ -131,6 +135,7 @@ def evaluate(
 
     A module is evaluated on its own device, and left in the mode that it came in.
     """
+    check_not_hidden("evaluate")
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
     modes = {part: part.training for part in model.modules()} if isinstance(model, nn.Module) else {}
     device = device_of(model.eval()) if isinstance(model, nn.Module) else torch.device("cpu")
@@ -182,7 +187,7 @@ def load_model(
     if len(tables) > 1:
         raise InputError(f"this sweep has a table for each shortcut setting.\nName one {MODEL} file under {path}/runs.")
     rows = {result.row.name: result for result in tables[0].rows}
-    if method not in rows:
+    if (method := method if method in rows else ALIASES.get(method or "", method)) not in rows:
         raise unknown_name("row", str(method), rows, str(path))
     chosen = rows[method].chosen
     records = {record.seed: record for record in chosen.records} if chosen else {}

@@ -1,17 +1,14 @@
 """Automatic Feature Reweighting (Qiu et al., 2023): refit ERM's last layer on held-out examples that it doubts."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range, Uniform
-from shortcut_bench.core.settings import Count, NonNegative, Positive, Share, added_later
+from shortcut_bench.core.search import LogUniform, tuned
+from shortcut_bench.core.settings import Count, NonNegative, Positive, Share
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods.shared.afr_draws import flat, refit_by_draws
 from shortcut_bench.methods.shared.first_classifier import first_classifier
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.classifier import Classifier
@@ -21,12 +18,21 @@ from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
-PLAIN_DESCENT = {"optimizer": "sgd", "momentum": 0.0, "clip": 1.0, "weight_decay": 0.0, "schedule": "constant"} | {
+PLAIN_DESCENT = {
+    "optimizer": "sgd",
+    "momentum": 0.0,
+    "clip": 1.0,
+    "weight_decay": 0.0,
+    "schedule": "constant",
     "epochs": 0.0,
-    "batch_size": 2,
+    "batch_size": 2,  # The loss reads every example, and ignores the batch.
     "class_balanced": False,
     "precision": "fp32",
 }
+
+
+def flat(layer: nn.Linear) -> Tensor:
+    return torch.cat([layer.weight.flatten(), layer.bias])
 
 
 def doubt_weights(scores: Tensor, labels: Tensor, gamma: float) -> Tensor:
@@ -38,7 +44,6 @@ def doubt_weights(scores: Tensor, labels: Tensor, gamma: float) -> Tensor:
 class FullBatchLastLayer(Objective):
     """Weighted cross-entropy on all held-out features at once, plus `pull` times the layer's squared move."""
 
-    step_cost = 0.02
     features: Tensor
     labels: Tensor
     weights: Tensor
@@ -62,38 +67,31 @@ class FullBatchLastLayer(Objective):
 class AutomaticFeatureReweighting(Method):
     capturable = True
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "gamma": Uniform(0, 16), "pull": LogUniform(0.01, 1)}
 
-    gamma: NonNegative = 4.0
+    gamma: NonNegative = tuned(4.0, LogUniform(0.7, 25))
     """How much less a confidently right example counts."""
-    pull: NonNegative = 0.1
+    pull: NonNegative = tuned(0.1, LogUniform(0.001, 1))
     """Lambda: the weight of the L2 pull to the old layer."""
     erm_fraction: Share = 0.8
     """The share of the training data that ERM sees; the last layer is refitted on the rest."""
-    refit: Literal["draws", "full_batch"] = added_later("draws")
-    """`full_batch` is the authors': plain gradient descent, clipped at 1. `draws` uses the suite's optimiser."""
-    refit_rate: Positive = added_later(0.01)
-    """The learning rate of the `full_batch` refit."""
-    refit_steps: Count = added_later(500)
-    """How many steps the `full_batch` refit takes."""
+    refit_rate: Positive = 0.01
+    """The learning rate of the refit, which is full-batch gradient descent, clipped at 1."""
+    refit_steps: Count = 500
+    """How many steps the refit takes."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         train = task.train
         rank = torch.randperm(len(train), generator=trainer.generator("held out")).to(trainer.device)
         held_out = rank >= int(self.erm_fraction * len(train))
-        first = first_classifier(train.sampled_by(~held_out), trainer, EARLIER_STAGE)
+        classifier = first_classifier(train.sampled_by(~held_out), trainer, EARLIER_STAGE)
         if trainer.nets.has_trained_classifier:  # Nothing was trained here, so no share is used up.
             held_out = torch.ones_like(held_out)
-        head = first.classifier.head
-        if self.refit == "draws":
-            weigh = partial(doubt_weights, gamma=self.gamma)
-            head.last_layer = refit_by_draws(first, train, held_out, weigh, self.pull, trainer)
-            return first.classifier
-        doubted = trainer.once(lambda: self.doubted_features(first.classifier, train, held_out, trainer))
+        head = classifier.head
+        doubted = trainer.once(lambda: self.doubted_features(classifier, train, held_out, trainer))
         descent = PLAIN_DESCENT | {"learning_rate": self.refit_rate, "steps": self.refit_steps}
         old = head.last_layer.state_dict()
         head.last_layer = trainer.stage(FullBatchLastLayer, doubted, training=descent, pull=self.pull, **old).layer
-        return first.classifier
+        return classifier
 
     def doubted_features(self, classifier: Classifier, train: Split, held_out: Tensor, trainer: Trainer) -> Split:
         features = trainer.predict(classifier.features, train.images[held_out.to(train.images.device)])

@@ -7,7 +7,7 @@
 4. Train a class-balanced classifier on the result, and ask it to agree with itself on the real image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import torch
@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.core.search import LogUniform, Range
+from shortcut_bench.core.search import LogUniform, tuned
 from shortcut_bench.core.settings import Count, NonNegative, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
@@ -32,7 +32,6 @@ SAMPLED_IMAGES = 4096
 
 
 class SwappedShortcuts(Objective):
-    step_cost = 2.5
     region: Tensor
     codes: Tensor
 
@@ -77,13 +76,14 @@ class SwappedShortcuts(Objective):
 class ChromaSwap(SupervisedVaeMethod):
     always_balanced = True
     needs_pixels = True
-    search_space: ClassVar[dict[str, Range]] = {**SupervisedVaeMethod.search_space, "consistency": LogUniform(0.03, 3)}
+    # All trials share the VAE.
+    search_space: ClassVar[dict[str, None]] = {"beta": None, "classification_weight": None}
 
     z1_dim: Count = 2
     """How many dimensions of z belong to z1."""
     q: Probability = 0.7
     """The exponent of the z1 head's generalised cross-entropy; 0 is plain cross-entropy."""
-    consistency: NonNegative = 0.3
+    consistency: NonNegative = tuned(0.3, LogUniform(0.03, 3))
     """The weight of the mean squared difference between the logits for the swapped and the real image."""
     decode_above: Probability = 0.7
     """Decode whole images if the region holds more than this share of the images' variation."""
@@ -98,8 +98,10 @@ class ChromaSwap(SupervisedVaeMethod):
         if not self.swap:
             return trainer.stage(CrossEntropy, task.train, training=BALANCED).classifier
         # Unbalanced, the generalised cross-entropy would write a rare class off as hard examples.
+        auxiliary = replace(trainer.training, **trainer.training.auxiliary)
+        training = trainer.training.auxiliary | auxiliary.with_adam | BALANCED
         first = trainer.stage(
-            SupervisedVae, task.train, training=BALANCED, q=self.q, **self.stage_settings(self.z1_dim)
+            SupervisedVae, task.train, training=training, q=self.q, **self.stage_settings(self.z1_dim)
         )
         region, decode = self.locate(first, task.train, trainer)
         if not region.any():

@@ -9,7 +9,7 @@ from shortcut_bench.methods.shared.chroma import ChromaMethod
 from shortcut_bench.methods.shared.frozen_code import TrainsHead
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.nets.latent_classifier import LatentClassifier
-from shortcut_bench.training.settings import TrainingSettings
+from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -18,13 +18,13 @@ from shortcut_bench.training.trainer import Trainer
 class ChromaZ1(TrainsHead, ChromaMethod):
     vae_fields = (*ChromaMethod.vae_fields, "head_training")
 
-    def trains_head(self, training: TrainingSettings) -> bool:
-        return training.class_balanced
-
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         first = self.stage_one(task.train, trainer)
         head: nn.Module = first.head
-        if self.trains_head(trainer.training):
+        if trainer.training.class_balanced:
             # Refitting only the head keeps the VAE the one that the z2 row reads.
             head = self.train_head(first, slice(0, self.z1_dim), task, trainer)
         return LatentClassifier(first.vae, head, slice(self.z1_dim), self.z1_dim)
+
+    def blank(self, nets: Networks) -> LatentClassifier:
+        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.z1_dim), slice(self.z1_dim), self.z1_dim)

@@ -7,6 +7,7 @@ from shortcut_bench.methods.shared.chroma import ChromaMethod
 from shortcut_bench.methods.shared.frozen_code import EitherHead
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.nets.latent_classifier import LatentClassifier
+from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -22,3 +23,7 @@ class ChromaZ2(EitherHead, ChromaMethod):
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
         first = self.stage_one(task.train, trainer)
         return LatentClassifier(first.vae, self.fit_head(first, self.z2, task, trainer), self.z2, self.z1_dim)
+
+    def blank(self, nets: Networks) -> LatentClassifier:
+        head = self.blank_head(nets, self.latent_dim - self.z1_dim)
+        return LatentClassifier(nets.vae(self.latent_dim), head, self.z2, self.z1_dim)

@@ -9,7 +9,9 @@ from shortcut_bench.core.errors import NotApplicable
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
+from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Vae
+from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -44,7 +46,7 @@ class ClassConditional(VaeMethod):
                 PlainVae,
                 task.train.sampled_by(task.train.labels == label),
                 length=self.length / task.n_classes,
-                training={"class_balanced": False},
+                training=trainer.training.with_adam | EARLIER_STAGE,  # Stopping one VAE early would favour the others.
                 latent_dim=self.latent_dim,
                 beta=self.beta,
             )
@@ -52,3 +54,7 @@ class ClassConditional(VaeMethod):
         ]
         prior = torch.ones_like(counts) if trainer.training.class_balanced else counts
         return BayesRule([stage.vae for stage in stages], self.beta, prior)
+
+    def blank(self, nets: Networks) -> BayesRule:
+        vaes = [nets.vae(self.latent_dim) for _ in range(nets.n_classes)]
+        return BayesRule(vaes, self.beta, torch.ones(nets.n_classes))

@@ -5,25 +5,24 @@ to train, so the classifier then gets a hidden layer of `hidden_width`.
 """
 
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import torch
 import torch.nn.functional as F
 from msgspec import Meta
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Count, Positive
 from shortcut_bench.core.task import InferredGroups, Split, Task
 from shortcut_bench.methods.shared.clusters import clusters_as_classes
+from shortcut_bench.methods.shared.first_classifier import briefly_trained
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.methods.shared.pools import Pools
-from shortcut_bench.methods.shared.representation import with_hidden_layer
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
-from shortcut_bench.training.objective import CrossEntropy, Objective
-from shortcut_bench.training.settings import EARLIER_STAGE
+from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -43,7 +42,7 @@ class ContrastedSets(Objective):
         self, nets: Networks, train: Split, set_size: int, temperature: float, weight: float, hidden_width: int
     ) -> None:
         super().__init__()
-        self.classifier, self.n_classes = with_hidden_layer(nets, hidden_width).classifier(), train.n_classes
+        self.classifier, self.n_classes = nets.with_hidden_layer(hidden_width).classifier(), train.n_classes
         self.set_size, self.temperature, self.weight = set_size, temperature, weight
         labels, guesses = train.labels, train.shortcuts
         self.register_buffer("labels", labels, persistent=False)
@@ -86,17 +85,15 @@ class ContrastedSets(Objective):
 @register_group_source("cnc", label="CnC")
 @dataclass(frozen=True)
 class PredictedClasses(GroupSource):
-    version = 2
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(1, 3, 5, 10)}
 
-    identify_epochs: Positive = 1.0
+    identify_epochs: Positive = tuned(1.0, Choice(0.3, 1, 3, 10))
     """How long the first model trains."""
     guess: Literal["clusters", "answers"] = field(default="clusters", kw_only=True)
     """`clusters` groups its features into one cluster a class, as the authors do by default. `answers` asks it."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
-        first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training=EARLIER_STAGE).classifier
+        first = briefly_trained(task.train, self.identify_epochs, trainer)
         if self.guess == "clusters":
             return clusters_as_classes(first.features, task.train, trainer)
         return InferredGroups(lambda split: trainer.predict(first, split.images).argmax(1), task.n_classes)
@@ -105,19 +102,11 @@ class PredictedClasses(GroupSource):
 @register("cnc", label="CnC")
 @dataclass(frozen=True)
 class CorrectNContrast(PredictedClasses, Method):
-    rule = "worst_group"
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        **PredictedClasses.source_space,
-        "temperature": Choice(0.05, 0.1),
-        "contrastive_weight": Choice(0.5, 0.75),
-    }
-
     set_size: Count = 16
     """M. A step takes as many anchors as fill a batch with four such sets each, and at least one."""
-    temperature: Positive = 0.1
+    temperature: Positive = tuned(0.1, LogUniform(0.05, 1))
     """Tau: the temperature of the contrastive loss."""
-    contrastive_weight: Annotated[float, Meta(ge=0, lt=1)] = 0.75
+    contrastive_weight: Annotated[float, Meta(ge=0, lt=1)] = tuned(0.75, Choice(0.5, 0.75))
     """Lambda: the weight of the contrastive loss. The cross-entropy gets the rest."""
     hidden_width: Count = 64
     """The width of the hidden layer that is added when a linear head reads frozen features."""
@@ -137,4 +126,4 @@ class CorrectNContrast(PredictedClasses, Method):
         ).classifier
 
     def blank(self, nets: Networks) -> nn.Module:
-        return with_hidden_layer(nets, self.hidden_width).classifier()
+        return nets.with_hidden_layer(self.hidden_width).classifier()

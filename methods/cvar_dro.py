@@ -1,14 +1,14 @@
 """CVaR DRO (Levy et al., 2020): minimise the mean loss of the hardest examples of each batch."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
 from msgspec import Meta
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.search import LogUniform, tuned
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
@@ -37,11 +37,9 @@ class HardestExamples(Objective):
 @register("cvar_dro", label="CVaR DRO")
 @dataclass(frozen=True)
 class CvarDro(Method):
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "alpha": LogUniform(0.01, 1)}
 
-    alpha: Annotated[float, Meta(gt=0, le=1)] = 0.1
+    alpha: Annotated[float, Meta(gt=0, le=1)] = tuned(0.1, LogUniform(0.01, 1))
     """The share of a batch that counts. 1 is plain training."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

@@ -6,19 +6,17 @@ frozen features there is no representation to train, so the classifier then gets
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Count, NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.environments import environments_drawn_equally
 from shortcut_bench.methods.shared.method import Method, register
-from shortcut_bench.methods.shared.representation import with_hidden_layer
 from shortcut_bench.nets.classifier import Head, hidden_layer
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
@@ -30,14 +28,11 @@ ADVERSARY_WIDTH, BETAS = 256, (0.5, 0.9)
 
 
 class ClassifierAndAdversary(Objective):
-    version = 2
-    step_cost = 1.4
-
     def __init__(
         self, nets: Networks, train: Split, weight: float, steps: int, rate: float, repeats: int, hidden_width: int
     ) -> None:
         super().__init__()
-        self.classifier = with_hidden_layer(nets, hidden_width).classifier()
+        self.classifier = nets.with_hidden_layer(hidden_width).classifier()
         self.adversary = nn.Sequential(
             hidden_layer(self.classifier.head.last_layer.in_features, ADVERSARY_WIDTH),
             Head(ADVERSARY_WIDTH, ADVERSARY_WIDTH, train.n_shortcuts),
@@ -67,23 +62,15 @@ class ClassifierAndAdversary(Objective):
 @register("dann", label="DANN")
 @dataclass(frozen=True)
 class DomainAdversarial(Method):
-    version = 2
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
     compares_shortcut_values = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "penalty": LogUniform(0.01, 100),
-        "adversary_rate": LogUniform(0.1, 10),
-        "adversary_steps": Choice(1, 2, 4, 8),
-    }
 
-    penalty: NonNegative = 1.0
+    penalty: NonNegative = tuned(1.0, LogUniform(0.1, 10))
     """Lambda: the weight of the adversary's loss, which rises to this from 0."""
-    adversary_rate: Positive = 1.0
+    adversary_rate: Positive = tuned(1.0, LogUniform(0.1, 10))
     """The adversary's learning rate, as a multiple of the classifier's."""
-    adversary_steps: Count = 1
+    adversary_steps: Count = tuned(1, Choice(1, 2, 4))
     """How many updates the adversary makes for each of the classifier's."""
     hidden_width: Count = 64
     """The width of the hidden layer that is added when a linear head reads frozen features."""
@@ -100,4 +87,4 @@ class DomainAdversarial(Method):
         ).classifier
 
     def blank(self, nets: Networks) -> nn.Module:
-        return with_hidden_layer(nets, self.hidden_width).classifier()
+        return nets.with_hidden_layer(self.hidden_width).classifier()

@@ -4,19 +4,17 @@ With a linear head on frozen features there are no codes to train, so each then 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range, Uniform
+from shortcut_bench.core.search import LogUniform, Uniform, tuned
 from shortcut_bench.core.settings import Count, NonNegative, Positive, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.lff import BiasedAndDebiased
 from shortcut_bench.methods.shared.losses import generalised_cross_entropy
 from shortcut_bench.methods.shared.method import Method, register
-from shortcut_bench.methods.shared.representation import with_hidden_layer
 from shortcut_bench.nets.classifier import Classifier
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
@@ -26,6 +24,11 @@ from shortcut_bench.training.trainer import Trainer
 def read_codes(reader: Classifier, core: Tensor, bias: Tensor) -> Tensor:
     scores: Tensor = reader.head.last_layer(torch.cat([core, bias], 1))
     return scores.float()
+
+
+def read_both_codes(*classifiers: Classifier) -> None:
+    for head in (classifier.head for classifier in classifiers):
+        head.last_layer = nn.Linear(2 * head.last_layer.in_features, head.last_layer.out_features)
 
 
 class CoreHead(nn.Module):
@@ -42,8 +45,6 @@ class CoreHead(nn.Module):
 class SwappedCodes(BiasedAndDebiased):
     """LfF's two networks and weights. Each last layer reads both codes, and trains only its own."""
 
-    version = 2
-
     def __init__(
         self,
         nets: Networks,
@@ -54,10 +55,11 @@ class SwappedCodes(BiasedAndDebiased):
         warm_up_steps: int,
         hidden_width: int,
     ) -> None:
-        super().__init__(with_hidden_layer(nets, hidden_width), train, q, decay=0.7, as_released=True)
-        self.bias_weight, self.swap_weight, self.warm_up_steps = bias_weight, swap_weight, warm_up_steps
-        for head in (self.biased.head, self.debiased.head):
-            head.last_layer = nn.Linear(2 * head.last_layer.in_features, nets.n_classes)
+        super().__init__(
+            nets.with_hidden_layer(hidden_width), train, q, decay=0.7, biased_weight=bias_weight * (q or 1)
+        )
+        self.swap_weight, self.warm_up_steps = swap_weight, warm_up_steps
+        read_both_codes(self.biased, self.debiased)
 
     def scores(self, core: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """The bias head's, and the core head's."""
@@ -66,8 +68,8 @@ class SwappedCodes(BiasedAndDebiased):
     def both_losses(
         self, scores: tuple[Tensor, Tensor], bias_labels: Tensor, labels: Tensor, weights: Tensor
     ) -> Tensor:
-        biased = (self.q or 1) * generalised_cross_entropy(scores[0], bias_labels, self.q)  # as the authors scale it
-        return (weights * F.cross_entropy(scores[1], labels, reduction="none") + self.bias_weight * biased).mean()
+        biased = generalised_cross_entropy(scores[0], bias_labels, self.q)
+        return (weights * F.cross_entropy(scores[1], labels, reduction="none") + self.biased_weight * biased).mean()
 
     def loss(self, batch: Batch) -> Tensor:
         core, bias, labels = self.debiased.features(batch.images), self.biased.features(batch.images), batch.labels
@@ -84,21 +86,13 @@ class SwappedCodes(BiasedAndDebiased):
 @register("dfa", label="DFA")
 @dataclass(frozen=True)
 class DisentangledFeatureAugmentation(Method):
-    version = 2
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "q": Uniform(0.1, 0.9),
-        "bias_weight": LogUniform(1, 10),
-        "swap_weight": LogUniform(0.1, 1),
-    }
 
-    q: Probability = 0.7
+    q: Probability = tuned(0.7, Uniform(0.1, 0.9))
     """The exponent of the bias head's generalised cross-entropy."""
-    bias_weight: Positive = 10.0
+    bias_weight: Positive = tuned(10.0, LogUniform(1, 10))
     """Lambda_dis: the weight of that loss."""
-    swap_weight: NonNegative = 1.0
+    swap_weight: NonNegative = tuned(1.0, LogUniform(0.1, 1))
     """Lambda_swap: the weight of both losses on swapped codes."""
     warm_up: Probability = 0.2
     """The share of the steps before swapping starts."""
@@ -109,6 +103,7 @@ class DisentangledFeatureAugmentation(Method):
         stage = trainer.stage(
             SwappedCodes,
             task.train,
+            training=trainer.training.with_adam,
             q=self.q,
             bias_weight=self.bias_weight,
             swap_weight=self.swap_weight,
@@ -116,3 +111,8 @@ class DisentangledFeatureAugmentation(Method):
             hidden_width=self.hidden_width,
         )
         return CoreHead(stage.debiased, stage.biased)
+
+    def blank(self, nets: Networks) -> nn.Module:
+        core, bias = (nets.with_hidden_layer(self.hidden_width).classifier() for _ in range(2))
+        read_both_codes(core, bias)
+        return CoreHead(core, bias)

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from shortcut_bench.core.search import Choice, Range
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import InferredGroups, Split, Task
 from shortcut_bench.methods.shared.attribute import guesses_from, is_clear, leading_directions, settled_attribute
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.shallow_network import SHALLOW_TRAINING, ShallowNetwork
 from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
 _SHALLOW_SIDE = 32
@@ -25,14 +22,13 @@ View = Callable[[Split], Tensor]
 @dataclass(frozen=True)
 class DiscoveredAttribute(GroupSource):
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(1, 3, 5)}
 
     identify_epochs: Positive = 1.0
     """How long the model trains whose mistakes are searched. It must not yet know the images by heart."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
         train, k = task.train, task.n_classes
-        balanced = EARLIER_STAGE | {"class_balanced": True}
+        balanced = trainer.training.auxiliary | {"class_balanced": True}
         first = trainer.stage(CrossEntropy, train, epochs=self.identify_epochs, training=balanced).classifier
         labels, logits = train.labels.cpu(), trainer.predict(first, train.images).cpu()
         wrong, found = (logits.argmax(1) != labels).float(), []

@@ -5,16 +5,15 @@ kept apart from those before it, so that one stopping point serves them all.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range, Uniform
-from shortcut_bench.core.settings import Count, NonNegative, Positive, added_later
+from shortcut_bench.core.search import LogUniform, Uniform, tuned
+from shortcut_bench.core.settings import Count, NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods.shared.first_classifier import first_classifier
+from shortcut_bench.methods.shared.first_classifier import feature_extractor
 from shortcut_bench.methods.shared.groups import equal_subsample
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
@@ -30,11 +29,11 @@ DIVERSITY_DIVISOR = 2047
 
 
 class Prototypes(nn.Module):
-    origin: Tensor | None
+    origin: Tensor
 
     def __init__(self, members: int, n_classes: int, width: int, origin: Tensor | None = None) -> None:
         super().__init__()
-        self.register_buffer("origin", origin)
+        self.register_buffer("origin", torch.zeros(()) if origin is None else origin)
         self.prototypes = nn.Parameter(0.01 * torch.randn(members, n_classes, width))
         self.scales = nn.Parameter(torch.ones(members, 1))
 
@@ -42,7 +41,7 @@ class Prototypes(nn.Module):
         """(n, members, classes): -|scale| * the distance from the standardised feature, with both of length 1."""
         # bf16 would round away the differences between distances.
         with torch.autocast(features.device.type, enabled=False):
-            features = features.float() if self.origin is None else features.float() - self.origin
+            features = features.float() - self.origin
             features = F.normalize(features - features.mean(1, keepdim=True), dim=1)
             cosines = torch.einsum("nd,mkd->nmk", features, F.normalize(self.prototypes, dim=2))
         return -self.scales.abs() * (2 - 2 * cosines).clamp_min(1e-12).sqrt()
@@ -61,7 +60,6 @@ def overlaps(prototypes: Tensor) -> Tensor:
 class DiverseMembers(Objective):
     """Its split holds features. Each member counts only those in its own class-balanced subsample."""
 
-    step_cost = 0.2
     subsamples: Tensor
 
     def __init__(
@@ -88,32 +86,22 @@ class DiverseMembers(Objective):
 @register("dpe", label="DPE")
 @dataclass(frozen=True)
 class DiversePrototypicalEnsemble(Method):
-    rule = "worst_group"
     capturable = True
     always_balanced = True
-    fits_on_validation = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "sharpness": Uniform(10, 40),
-        "diversity": LogUniform(1e4, 1e6),
-        "refit_rate": LogUniform(1e-4, 1e-3),
-    }
 
     members: Count = 15
     """How many small classifiers are averaged."""
-    sharpness: Positive = 30.0
+    sharpness: Positive = tuned(30.0, Uniform(10, 40))
     """1 / tau: the logits are multiplied by this in training."""
-    diversity: NonNegative = 5e5
+    diversity: NonNegative = tuned(5e5, LogUniform(1e4, 1e6))
     """Alpha: the weight of a member's overlap with the earlier ones."""
-    refit_rate: Positive = 0.001
+    refit_rate: Positive = tuned(0.001, LogUniform(1e-4, 1e-3))
     """The learning rate of the refit."""
     refit_steps: Count = 100
     """How many steps the refit takes."""
-    centre: Literal["trained", "always", "never"] = added_later("trained")
-    """When to subtract the held-out features' mean, which the authors never do. `trained` is with `model.trained`."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
-        classifier = first_classifier(task.train, trainer, EARLIER_STAGE).classifier
+        classifier = feature_extractor(task.train, trainer, EARLIER_STAGE)
         images, labels = task.validation.images, task.validation.labels
         held_out = trainer.once(lambda: Split(trainer.predict(classifier.features, images), labels, task.n_classes))
         refit = {"learning_rate": self.refit_rate, "steps": self.refit_steps, "epochs": 0.0, "class_balanced": False}
@@ -124,7 +112,13 @@ class DiversePrototypicalEnsemble(Method):
             members=self.members,
             sharpness=self.sharpness,
             diversity=self.diversity,
-            centre=self.centre == "always" or (self.centre == "trained" and trainer.nets.has_trained_classifier),
+            centre=trainer.nets.has_trained_classifier,
         )
         classifier.head.register_module("last_layer", stage.ensemble)
+        return classifier
+
+    def blank(self, nets: Networks) -> nn.Module:
+        classifier = nets.classifier()
+        ensemble = Prototypes(self.members, nets.n_classes, classifier.head.last_layer.in_features)
+        classifier.head.register_module("last_layer", ensemble)
         return classifier

@@ -5,19 +5,17 @@ by Adam. The two means have a fixed sum, so the top is where they lie furthest a
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import Choice, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import InferredGroups, Task
 from shortcut_bench.methods.group_dro import GroupDro
 from shortcut_bench.methods.shared.environments import scale_gradient
+from shortcut_bench.methods.shared.first_classifier import briefly_trained
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
-from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -29,13 +27,12 @@ def least_invariant_split(scores: Tensor, labels: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class LeastInvariantSplit(GroupSource):
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(1, 3, 5, 10)}
 
-    identify_epochs: Positive = 1.0
+    identify_epochs: Positive = tuned(1.0, Choice(0.3, 1, 3, 10))
     """How long the reference model trains."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
-        first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training=EARLIER_STAGE).classifier
+        first = briefly_trained(task.train, self.identify_epochs, trainer)
         return InferredGroups(
             lambda split: least_invariant_split(trainer.predict(first, split.images), split.labels),
             2,
@@ -46,11 +43,9 @@ class LeastInvariantSplit(GroupSource):
 @register("eiil", label="EIIL")
 @dataclass(frozen=True)
 class EnvironmentInference(LeastInvariantSplit, Method):
-    rule = "worst_group"
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = GroupDro.search_space | LeastInvariantSplit.source_space
 
-    eta: NonNegative = 0.01
+    eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

@@ -4,18 +4,17 @@ Draws then make each class show the shortcut's values as often as the whole data
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, Range, Uniform
-from shortcut_bench.core.settings import Natural, NonNegative, Positive, Probability, Share
+from shortcut_bench.core.search import Choice, Uniform, tuned
+from shortcut_bench.core.settings import Natural, Positive, Probability, Share
 from shortcut_bench.core.task import InferredGroups, Split, Task
+from shortcut_bench.methods.shared.first_classifier import briefly_trained
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import earlier_stage_at
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -41,7 +40,6 @@ def matching_weights(train: Split, power: float) -> Tensor:
 @dataclass(frozen=True)
 class SelectiveRetraining(GroupSource):
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(0.3, 1, 3, 5, 10)}
 
     first_share: Share = 0.1
     """The share of each class, drawn at random, on which the first model trains."""
@@ -49,17 +47,15 @@ class SelectiveRetraining(GroupSource):
     """Each later model trains on this share of each class: the images on which the one before was surest."""
     rounds: Natural = 3
     """How many later models there are. The last one's predicted class stands for the shortcut."""
-    identify_epochs: Positive = 1.0
+    identify_epochs: Positive = tuned(1.0, Choice(0.3, 1, 3, 10))
     """How long each of these models trains, in epochs of the whole training set."""
-    identify_rate: NonNegative = 0.0
-    """Their learning rate, with no weight decay, so that all candidates get the same groups. With 0, each one's own."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
-        train, training = task.train, earlier_stage_at(self.identify_rate)
+        train = task.train
 
         def trained_on_highest(values: Tensor, share: float) -> nn.Module:
             kept = train.sampled_by(highest_in_each_class(values, train.labels, share))
-            return trainer.stage(CrossEntropy, kept, epochs=self.identify_epochs, training=training).classifier
+            return briefly_trained(kept, self.identify_epochs, trainer)
 
         model = trained_on_highest(torch.rand(len(train), generator=trainer.generator("first")), self.first_share)
         for _ in range(self.rounds):
@@ -72,14 +68,7 @@ class SelectiveRetraining(GroupSource):
 @register("fg_ccdb", label="FG-CCDB")
 @dataclass(frozen=True)
 class FineGrainedBalancing(SelectiveRetraining, Method):
-    rule = "worst_class"
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        **SelectiveRetraining.source_space,
-        "power": Uniform(0, 1),
-    }
-
-    power: Probability = 1.0
+    power: Probability = tuned(0.25, Uniform(0, 1))
     """The summary's weights have 1, which gives rare groups most draws. With 0, the classes' mixes match exactly."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

@@ -4,13 +4,13 @@ The authors reduce the features with UMAP, where we use principal components.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from torch import nn
 
 from shortcut_bench.core.needs import INFERRED_GROUPS
-from shortcut_bench.core.search import Choice, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Count, NonNegative, Positive
 from shortcut_bench.core.task import InferredGroups, Task
 from shortcut_bench.methods.group_dro import GroupDro
@@ -18,32 +18,28 @@ from shortcut_bench.methods.shared.clusters import cluster_each_class
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import earlier_stage_at
 from shortcut_bench.training.trainer import Trainer
 
 
 @register_group_source("george", label="GEORGE")
 @dataclass(frozen=True)
 class FeatureClusters(GroupSource):
-    version = 2
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"reduction": Choice("pca", "logits")}
 
     erm_length: Positive = 1.0
     """How long the first model trains, as a multiple of a plain classifier's length."""
     reduction: Literal["pca", "logits"] = "pca"
-    """`logits` keeps only the differences between the logits, as the authors do on Waterbirds."""
+    """`logits` keeps only the differences between the logits, as the authors do on Waterbirds. A linear head on frozen
+    features, which learns nothing else, always gets that."""
     components: Count = 2
     """How many principal components `pca` keeps."""
     most_clusters: Annotated[int, Meta(ge=2)] = 10
     """The most clusters in a class. The silhouette chooses from 2 up to this."""
-    erm_rate: NonNegative = 0.0
-    """The first model's learning rate, with no weight decay, which all candidates share. With 0, each one's own."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
-        training = earlier_stage_at(self.erm_rate)
+        training = trainer.training.auxiliary
         first = trainer.stage(CrossEntropy, task.train, length=self.erm_length, training=training).classifier
-        if self.reduction == "logits":
+        if self.reduction == "logits" or not trainer.nets.learns_features:
             return cluster_each_class(
                 lambda x: first(x).diff(dim=1), task.train, trainer, "mixture", self.most_clusters
             )
@@ -53,16 +49,11 @@ class FeatureClusters(GroupSource):
 @register("george", label="GEORGE")
 @dataclass(frozen=True)
 class George(FeatureClusters, Method):
-    rule = INFERRED_GROUPS
-    search_space: ClassVar[dict[str, Range]] = {
-        **GroupDro.search_space,
-        **FeatureClusters.source_space,
-        "adjustment": Choice(0, 1, 2, 3),
-    }
+    rule_without_groups = INFERRED_GROUPS
 
-    eta: NonNegative = 0.01
+    eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""
-    adjustment: NonNegative = 2.0
+    adjustment: NonNegative = tuned(2.0, Choice(0, 1, 2, 3))
     """GroupDRO's C, which favours small clusters."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

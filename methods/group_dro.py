@@ -1,15 +1,14 @@
 """GroupDRO (Sagawa et al., 2020): minimise a mix of the groups' losses that shifts towards the worst group."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
-from shortcut_bench.core.settings import NonNegative, added_later
+from shortcut_bench.core.search import Choice, LogUniform, tuned
+from shortcut_bench.core.settings import NonNegative
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.groups import note_empty_groups
 from shortcut_bench.methods.shared.losses import membership
@@ -50,17 +49,11 @@ class WorstGroupLoss(Objective):
 @dataclass(frozen=True)
 class GroupDro(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "training.weight_decay": LogUniform(1e-5, 1e-2),
-        "eta": LogUniform(1e-3, 1e-1),
-    }
 
-    eta: NonNegative = 0.01
+    eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """The step size of the group weights."""
-    adjustment: NonNegative = added_later(0.0)
+    adjustment: NonNegative = tuned(0.0, Choice(0, 1, 2, 3))
     """C: a group's loss counts C / sqrt(its size) higher in that step, since a small group overfits sooner."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
@@ -68,5 +61,5 @@ class GroupDro(Method):
 
     def train_on(self, train: Split, trainer: Trainer) -> nn.Module:
         note_empty_groups(train, trainer)
-        later: dict[str, Any] = {"adjustment": self.adjustment} if self.adjustment else {}
-        return trainer.stage(WorstGroupLoss, train.balanced_over(train.groups), eta=self.eta, **later).classifier
+        draws = train.balanced_over(train.groups)
+        return trainer.stage(WorstGroupLoss, draws, eta=self.eta, adjustment=self.adjustment).classifier

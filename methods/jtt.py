@@ -1,18 +1,18 @@
 """Just Train Twice (Liu et al., 2021): train again, counting a briefly trained model's mistakes many times."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 from torch import nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import InferredGroups, Task
+from shortcut_bench.methods.shared.first_classifier import briefly_trained
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -20,13 +20,12 @@ from shortcut_bench.training.trainer import Trainer
 @dataclass(frozen=True)
 class ErrorSet(GroupSource):
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(1, 3, 5, 10)}
 
-    identify_epochs: Positive = 1.0
+    identify_epochs: Positive = tuned(1.0, Choice(0.3, 1, 3, 10))
     """T: how long the first model trains."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
-        first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training=EARLIER_STAGE).classifier
+        first = briefly_trained(task.train, self.identify_epochs, trainer)
         return InferredGroups(
             lambda split: trainer.predict(first, split.images).argmax(1) != split.labels, 2, within_class=True
         )
@@ -35,13 +34,7 @@ class ErrorSet(GroupSource):
 @register("jtt", label="JTT")
 @dataclass(frozen=True)
 class JustTrainTwice(ErrorSet, Method):
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        **ErrorSet.source_space,
-        "upweight": LogUniform(2, 100),
-    }
-
-    upweight: Positive | Literal["balanced"] = 50.0
+    upweight: Positive | Literal["balanced"] = tuned("balanced", LogUniform(1.5, 150))
     """Alpha: how many times each of its mistakes counts. `balanced` gives the mistakes half of the draws."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

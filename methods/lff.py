@@ -1,14 +1,13 @@
 """Learning from Failure (Nam et al., 2020): beside a biased model, train one on what the biased model finds hard."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Range, Uniform
-from shortcut_bench.core.settings import Probability, Share, added_later
+from shortcut_bench.core.search import Uniform, tuned
+from shortcut_bench.core.settings import Probability, Share
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.losses import generalised_cross_entropy
 from shortcut_bench.methods.shared.method import Method, register
@@ -19,14 +18,13 @@ from shortcut_bench.training.trainer import Trainer
 
 
 class BiasedAndDebiased(Objective):
-    step_cost = 2.0
     running_losses: Tensor
     labels: Tensor
 
-    def __init__(self, nets: Networks, train: Split, q: float, decay: float, as_released: bool = False) -> None:
+    def __init__(self, nets: Networks, train: Split, q: float, decay: float, biased_weight: float) -> None:
         super().__init__()
         self.biased, self.debiased = nets.classifier(), nets.classifier()
-        self.q, self.decay, self.n_classes, self.as_released = q, decay, train.n_classes, as_released
+        self.q, self.decay, self.n_classes, self.biased_weight = q, decay, train.n_classes, biased_weight
         self.register_buffer("running_losses", torch.zeros(2, len(train)))
         self.register_buffer("labels", train.labels, persistent=False)
 
@@ -35,14 +33,13 @@ class BiasedAndDebiased(Objective):
         losses = torch.stack([F.cross_entropy(each, batch.labels, reduction="none") for each in scores])
         weights = self.difficulty(losses.detach(), batch.indices)
         biased = generalised_cross_entropy(scores[0], batch.labels, self.q)
-        return ((self.q * biased if self.as_released and self.q else biased) + weights * losses[1]).mean()
+        return (self.biased_weight * biased + weights * losses[1]).mean()
 
     def difficulty(self, losses: Tensor, indices: Tensor) -> Tensor:
         """L_b / (L_b + L_d), from running losses that are each scaled by their class's largest."""
         before = self.running_losses[:, indices]
-        running = self.decay * before + (1 - self.decay) * losses
-        if self.as_released:
-            running = torch.where(before.sum(0) > 0, running, losses)
+        # An example's first loss is kept whole.
+        running = torch.where(before.sum(0) > 0, self.decay * before + (1 - self.decay) * losses, losses)
         # An example may be drawn twice. Its last draw counts, where plain assignment on a GPU would keep either.
         draws = torch.arange(len(indices), device=indices.device)
         last = torch.zeros_like(self.labels).scatter_reduce_(0, indices, draws, "amax")[indices]
@@ -57,15 +54,13 @@ class BiasedAndDebiased(Objective):
 @dataclass(frozen=True)
 class LearningFromFailure(Method):
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "q": Uniform(0.1, 0.9)}
 
-    q: Probability = 0.7
+    q: Probability = tuned(0.7, Uniform(0.1, 0.9))
     """The exponent of the biased model's generalised cross-entropy."""
     decay: Share = 0.7
     """The share of an example's running loss that is kept at each update."""
-    as_released: bool = added_later(False)
-    """As the authors' code does, keep an example's first loss whole, and multiply the biased model's loss by q."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
-        later: dict[str, Any] = {"as_released": True} if self.as_released else {}
-        return trainer.stage(BiasedAndDebiased, task.train, q=self.q, decay=self.decay, **later).debiased
+        # The authors' loss has a factor of q, which Adam cancels. Under SGD it would slow the biased model.
+        weight = 1.0 if trainer.training.optimizer == "sgd" else self.q or 1.0
+        return trainer.stage(BiasedAndDebiased, task.train, q=self.q, decay=self.decay, biased_weight=weight).debiased

@@ -1,14 +1,14 @@
 """LISA (Yao et al., 2022): train on blends of two examples that share the class or the shortcut, but not both."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range, Uniform
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Positive, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.groups import note_empty_groups
@@ -76,21 +76,14 @@ class SelectiveBlends(Objective):
 @dataclass(frozen=True)
 class Lisa(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
     compares_shortcut_values = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "alpha": LogUniform(0.1, 10),
-        "within_class": Uniform(0, 1),
-        "blend": Choice("mixup", "cutmix"),
-    }
 
-    alpha: Positive = 2.0
+    alpha: Positive = tuned(2.0, LogUniform(0.1, 10))
     """A blend's share is drawn from Beta(alpha, alpha)."""
-    within_class: Probability = 0.5
+    within_class: Probability = tuned(0.5, Choice(0.0, 0.5, 1.0))
     """p_sel: the share of the steps that blend within a class. The others blend within a shortcut value."""
-    blend: Literal["mixup", "cutmix"] = "mixup"
+    blend: Literal["mixup", "cutmix"] = tuned("mixup", Choice("mixup", "cutmix"))
     """`cutmix` pastes a box of one image into the other. Frozen features have no boxes, and always get `mixup`."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

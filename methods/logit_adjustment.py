@@ -4,14 +4,13 @@ The network then gains nothing by learning that, and predicts from its plain log
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, Range, Uniform
+from shortcut_bench.core.search import Uniform, tuned
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.method import Method, register
@@ -33,7 +32,10 @@ class AdjustedLogits(Objective):
         self.classifier = nets.classifier()
         if counts is None:
             counts = torch.bincount(train.groups.cpu(), minlength=train.n_groups).view(train.n_classes, -1).T
-        smoothed = counts + smoothing
+        # p(y | shortcut value) must be that of the draws, which may favour the rarer classes.
+        labels, weights = train.labels.cpu(), None if train.weights is None else train.weights.cpu()
+        drawn, present = (torch.bincount(labels, each, minlength=train.n_classes) for each in (weights, None))
+        smoothed = (counts + smoothing) * drawn.clamp_min(1e-12) / present.clamp_min(1)
         self.register_buffer("offsets", eta * (smoothed / smoothed.sum(1, keepdim=True)).log(), persistent=False)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -45,19 +47,14 @@ class AdjustedLogits(Objective):
 @dataclass(frozen=True)
 class LogitAdjustment(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
     compares_shortcut_values = True
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "eta": Uniform(0.5, 2)}
 
-    eta: NonNegative = 1.0
+    eta: NonNegative = tuned(1.0, Uniform(0.5, 2))
     """The strength of the adjustment. At 1 the best predictor is the one for equal classes at each shortcut value."""
     smoothing: Positive = 1.0
     """Added to each group's count, so that an empty group has a finite logarithm."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
-        # The adjustment balances the classes. Balanced draws would do so a second time.
-        return trainer.stage(
-            AdjustedLogits, task.train, training={"class_balanced": False}, eta=self.eta, smoothing=self.smoothing
-        ).classifier
+        return trainer.stage(AdjustedLogits, task.train, eta=self.eta, smoothing=self.smoothing).classifier

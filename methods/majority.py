@@ -1,14 +1,13 @@
 """Always answer the commonest training class: the accuracy that a model gets by learning nothing."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import Range
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import Method, register
+from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -27,7 +26,10 @@ class Prior(nn.Module):
 @dataclass(frozen=True)
 class Majority(Method):
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {}
+    trains = False
 
     def fit(self, task: Task, trainer: Trainer) -> Prior:
         return Prior(torch.bincount(task.train.labels, minlength=task.n_classes))
+
+    def blank(self, nets: Networks) -> Prior:
+        return Prior(torch.ones(nets.n_classes))

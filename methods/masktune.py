@@ -3,14 +3,14 @@
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.errors import NotApplicable
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.method import Method, register
@@ -85,17 +85,12 @@ class MaskedImages(Objective):
 class MaskTune(Method):
     capturable = True
     needs_pixels = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "deviations": Choice(1, 2, 3),
-        "tune_rate": LogUniform(0.01, 1),
-    }
 
-    deviations: NonNegative = 2.0
+    deviations: NonNegative = tuned(2.0, Choice(1, 2, 3))
     """How far above its map's mean a pixel must be to be blanked."""
     tune_epochs: Positive = 1.0
     """How long the classifier is fine-tuned on the blanked images."""
-    tune_rate: Positive = 0.1
+    tune_rate: Positive = tuned(0.1, LogUniform(0.01, 1))
     """The fine-tuning rate, as a multiple of the learning rate. The authors keep their schedule's last rate."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

@@ -6,6 +6,7 @@ from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.nets.latent_classifier import LatentClassifier
+from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -13,5 +14,9 @@ from shortcut_bench.training.trainer import Trainer
 @dataclass(frozen=True)
 class NaiveVaeClass(SupervisedVaeMethod):
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
-        joint = trainer.stage(SupervisedVae, task.train, **self.stage_settings(z1_dim=self.latent_dim))
+        settings = self.stage_settings(z1_dim=self.latent_dim)
+        joint = trainer.stage(SupervisedVae, task.train, training=trainer.training.with_adam, **settings)
         return LatentClassifier(joint.vae, joint.head)
+
+    def blank(self, nets: Networks) -> LatentClassifier:
+        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.latent_dim))

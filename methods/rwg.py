@@ -1,12 +1,10 @@
 """RWG (Idrissi et al., 2022): ERM with every group drawn equally often."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from torch import nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.groups import note_empty_groups
 from shortcut_bench.methods.shared.method import Method, register
@@ -18,9 +16,7 @@ from shortcut_bench.training.trainer import Trainer
 @dataclass(frozen=True)
 class ReweightGroups(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "training.weight_decay": LogUniform(1e-5, 1e-2)}
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         note_empty_groups(task.train, trainer)

@@ -1,13 +1,13 @@
 """Selective last-layer finetuning (LaBonte et al., 2023): tune ERM's last layer on a few telling held-out examples."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, Range
+from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import Count, Positive, Share
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.first_classifier import first_classifier
@@ -30,8 +30,6 @@ def disagreement(early: Tensor, final: Tensor) -> Tensor:
 class LastLayer(Objective):
     """Its split holds features."""
 
-    step_cost = 0.02
-
     def __init__(self, nets: Networks, held_out: Split, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
         self.layer = nn.Linear(weight.shape[1], weight.shape[0])
@@ -44,30 +42,22 @@ class LastLayer(Objective):
 @register("self", label="SELF")
 @dataclass(frozen=True)
 class SelectiveLastLayerFinetuning(Method):
-    rule = "worst_group"
     capturable = True
     always_balanced = True
-    fits_on_validation = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "examples": Choice(20, 100, 500),
-        "early_length": Choice(0.1, 0.2, 0.5),
-        "refit_rate": Choice(1e-4, 1e-3, 1e-2),
-    }
 
     choose: Literal["disagreement", "loss", "early_loss", "all"] = "disagreement"
     """What ranks the held-out examples. `all` is class-balanced retraining: it keeps them all, and resets the layer."""
-    examples: Count = 500
+    examples: Count = tuned(500, Choice(20, 100, 500))
     """n: how many are kept."""
-    early_length: Share = 0.1
+    early_length: Share = tuned(0.1, Choice(0.1, 0.2, 0.5))
     """How long the early model trains, as a share of the final one's length."""
-    refit_rate: Positive = 0.01
+    refit_rate: Positive = tuned(0.01, LogUniform(1e-4, 0.3))
     """The learning rate of the refit."""
     refit_steps: Count = 250
     """How many steps the refit takes."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
-        classifier = first_classifier(task.train, trainer, EARLIER_STAGE | {"class_balanced": True}).classifier
+        classifier = first_classifier(task.train, trainer, EARLIER_STAGE | {"class_balanced": True})
         chosen = trainer.once(lambda: self.chosen_features(classifier, task, trainer))
         old = classifier.head.last_layer.state_dict()
         start: dict[str, Any] = {name: torch.zeros_like(old[name]) for name in old} if self.choose == "all" else old

@@ -8,9 +8,9 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -19,8 +19,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.errors import NotApplicable
 from shortcut_bench.core.needs import INFERRED_GROUPS
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
-from shortcut_bench.core.settings import Count, Natural, Positive, Probability, added_later
+from shortcut_bench.core.settings import Count, Natural, Positive, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.cues import (
     Cue,
@@ -47,7 +46,6 @@ RARE = 0.02
 @dataclass(frozen=True)
 class ShallowAnswers(GroupSource):
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"shallow_length": LogUniform(0.3, 2)}
 
     shallow_length: Positive = 1.0
     """How long each shallow network trains, as a multiple of a plain classifier's length."""
@@ -55,18 +53,17 @@ class ShallowAnswers(GroupSource):
     """The number of channels in its two convolutions."""
     q: Probability = 0.7
     """The exponent of its generalised cross-entropy; 0 is plain cross-entropy."""
-    rounds: Natural = 3
+    rounds: Natural = 20
     """How many times its answers are moved towards the clusters of its features."""
     side: Annotated[int, Meta(ge=8)] = 32
     """With a frozen encoder, it reads the images behind the features, shrunk to this many pixels a side."""
-    _: KW_ONLY
-    looks: Count = added_later(1)
+    looks: Count = 3
     """The most cues that it looks for, each with a shallow network of its own."""
-    most_in_gap: Probability = added_later(1.0)
+    most_in_gap: Probability = 0.18
     """A cue is a shortcut only if at most this share of the images lie between its clusters.
 
     With 1 there is no test. Otherwise a frozen encoder's features, which see a background far better, are judged."""
-    least_group: Count = added_later(1)
+    least_group: Count = 10
     """A smaller group is drawn as if it had this many images, so that a few are not learnt by heart."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> CueGroups:
@@ -135,29 +132,26 @@ class ShallowAnswers(GroupSource):
 @register("shallow_first", label="Shallow-First")
 @dataclass(frozen=True)
 class ShallowFirst(ShallowAnswers, Method):
-    rule = INFERRED_GROUPS
+    rule_without_groups = INFERRED_GROUPS
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = LEARNING_RATES | ShallowAnswers.source_space
 
     rare: Annotated[float, Meta(ge=0, le=0.5)] = RARE
     """The classifier leaves a value out if the other classes have less than this share of it. With 0, none."""
     window: Probability = 0.45
-    """The side of the window that is pasted from a left-out image, as a share of the image's. With 0, none is,
-    and only `traces` are lent."""
-    traces: bool = added_later(False)
-    """Lend the left-out images' Fourier amplitudes and tones too, for a cue that covers the whole image."""
+    """The side of the window that is pasted from a left-out image, as a share of the image's. With 0, only the image's
+    Fourier amplitudes and tones are lent."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         trainer.note("This project's own method, not peer reviewed.")
         train, cues = self.grouped(task, trainer), inferred_groups(trainer, CueGroups).cues
+        if not cues:
+            return trainer.stage(CrossEntropy, task.train, training={"class_balanced": True}).classifier
         left_out = left_out_by(cues, train, self.rare)
         donors = left_out.any(0)
         draws = balanced(train, cues, ~donors, self.least_group)
         if donors.any():
             trainer.note("It left out the images of an inferred value that hardly occurs outside one class.")
-        ways: list[Way] = ["window"] if self.window else []
-        ways += ("spectrum", "tones") if self.traces else ()
-        if not (ways and donors.any()) or trainer.nets.reads_features:
+        if not donors.any() or trainer.nets.reads_features:
             return trainer.stage(CrossEntropy, draws).classifier
 
         def lending() -> dict[str, Any]:
@@ -165,10 +159,9 @@ class ShallowFirst(ShallowAnswers, Method):
             lent = (left_out + torch.rand(left_out.shape, generator=trainer.generator("cues"))).argmax(0)
             places = torch.stack([trainer.predict(cue.places, train.images) for cue in cues])
             settings: dict[str, Any] = {"donors": donors, "places": places[lent, range(len(lent))], "side": self.window}
-            if self.traces:
-                lender, generator = Lender(train, **settings), trainer.generator("lending")
-                settings["ways"] = ways_that_work(ways, lender, cues, left_out, train, generator)
-            return settings
+            ways: list[Way] = ["window", "spectrum", "tones"] if self.window else ["spectrum", "tones"]
+            lender, generator = Lender(train, **settings), trainer.generator("lending")
+            return settings | {"ways": ways_that_work(ways, lender, cues, left_out, train, generator)}
 
         # A classifier that never saw the cue would be thrown by it.
         return trainer.stage(PastedWindows, draws, **trainer.once(lending)).classifier

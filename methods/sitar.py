@@ -1,12 +1,12 @@
 """SITAR (Pal et al., 2025): shake the dimensions of a beta-VAE's code that correlate with the label."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from shortcut_bench.core.search import LogUniform, Range
+from shortcut_bench.core.search import LogUniform, Multiples, tuned
 from shortcut_bench.core.settings import Count, NonNegative, Positive
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.losses import membership
@@ -63,11 +63,10 @@ class ShakenVae(PlainVae):
 @dataclass(frozen=True)
 class Sitar(VaeMethod):
     vae_fields = ("length",)
-    search_space: ClassVar[dict[str, Range]] = {**VaeMethod.search_space, "alpha": LogUniform(0.03, 3)}
 
     latent_dim: Count = 10
-    beta: Positive = 2.0
-    alpha: NonNegative = 1.0
+    beta: Positive = tuned(2.0, Multiples(0.25, 4))
+    alpha: NonNegative = tuned(1.0, LogUniform(0.03, 3))
     """The size of the noise."""
     consistency: NonNegative = 10.0
     """The weight of the squared distance between the scores with and without the noise."""
@@ -77,5 +76,8 @@ class Sitar(VaeMethod):
     """What the head reads in training."""
 
     def fit(self, task: Task, trainer: Trainer) -> LatentClassifier:
-        joint = trainer.stage(ShakenVae, task.train, **vars(self))
+        joint = trainer.stage(ShakenVae, task.train, training=trainer.training.with_adam, **vars(self))
         return LatentClassifier(joint.vae, joint.head)
+
+    def blank(self, nets: Networks) -> LatentClassifier:
+        return LatentClassifier(nets.vae(self.latent_dim), nets.head(self.latent_dim))

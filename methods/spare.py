@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import torch
 from msgspec import Meta
 from torch import nn
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range
-from shortcut_bench.core.settings import NonNegative, Positive
+from shortcut_bench.core.search import Choice, Uniform, tuned
+from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.clusters import Clusters, cluster_each_class
+from shortcut_bench.methods.shared.first_classifier import briefly_trained
 from shortcut_bench.methods.shared.group_sources import GroupSource, inferred_groups, register_group_source
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
-from shortcut_bench.training.settings import earlier_stage_at
 from shortcut_bench.training.trainer import Trainer
 
 CLEAR_SILHOUETTE = 0.9
@@ -31,22 +31,17 @@ def by_cluster_size(train: Split, powers: Sequence[float]) -> Split:
 @register_group_source("spare", label="SPARE")
 @dataclass(frozen=True)
 class EarlyClusters(GroupSource):
-    version = 2
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"identify_epochs": Choice(0.5, 1, 2), "most_clusters": Choice(2, 4)}
 
-    identify_epochs: Positive = 1.0
+    identify_epochs: Positive = tuned(1.0, Choice(0.3, 1, 3))
     """How long the first model trains."""
-    identify_rate: NonNegative = 0.0
-    """Its learning rate, with no weight decay, so that all candidates get the same groups. With 0, each one's own."""
-    most_clusters: Annotated[int, Meta(ge=2)] = 4
+    most_clusters: Annotated[int, Meta(ge=2)] = tuned(4, Choice(2, 4))
     """The most clusters in a class. The silhouette chooses from `fewest_clusters` up to this."""
     fewest_clusters: Annotated[int, Meta(ge=2)] = 2
     """The fewest, unless `most_clusters` is lower. On Waterbirds, the authors always take 4."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> Clusters:
-        training = earlier_stage_at(self.identify_rate)
-        first = trainer.stage(CrossEntropy, task.train, epochs=self.identify_epochs, training=training).classifier
+        first = briefly_trained(task.train, self.identify_epochs, trainer)
         return cluster_each_class(
             lambda x: first(x).softmax(1),
             task.train,
@@ -60,15 +55,9 @@ class EarlyClusters(GroupSource):
 @register("spare", label="SPARE")
 @dataclass(frozen=True)
 class Spare(EarlyClusters, Method):
-    rule = "worst_group"
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        **EarlyClusters.source_space,
-        "training.weight_decay": LogUniform(1e-5, 1e-2),
-    }
 
-    power: Annotated[float, Meta(ge=0, le=4)] | Literal["by_silhouette"] = "by_silhouette"
+    power: Annotated[float, Meta(ge=0, le=4)] | Literal["by_silhouette"] = tuned("by_silhouette", Uniform(0.8, 2.2))
     """Lambda. The authors' rule gives 1 to a class whose clusters lie clearly apart, and 2 to any other."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

@@ -1,13 +1,12 @@
 """Spectral Decoupling (Pezeshki et al., 2021): penalise the size of the logits, in place of that of the weights."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.search import LogUniform, tuned
 from shortcut_bench.core.settings import NonNegative, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.method import Method, register
@@ -33,11 +32,9 @@ class SmallLogits(Objective):
 @register("spectral_decoupling", label="Spectral Decoupling")
 @dataclass(frozen=True)
 class SpectralDecoupling(Method):
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "penalty": LogUniform(1e-5, 1)}
 
-    penalty: NonNegative = 0.1
+    penalty: NonNegative = tuned(0.1, LogUniform(1e-3, 3))
     """Lambda: the weight of the mean squared logit."""
     warm_up: Probability = 0.0
     """The share of the steps with no penalty. The authors' ColoredMNIST run has almost none for the first 0.225."""

@@ -1,12 +1,10 @@
 """SUBG (Idrissi et al., 2022): ERM with every group cut to the size of the smallest."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from torch import nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups, note_small_subsample
@@ -19,16 +17,10 @@ from shortcut_bench.training.trainer import Trainer
 @dataclass(frozen=True)
 class SubsampleGroups(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "training.weight_decay": LogUniform(1e-5, 1e-2),
-        "length": LogUniform(0.1, 1),
-    }
 
     length: Positive = 1.0
-    """How long it trains, as a multiple of a plain classifier's length. The cut data overfits sooner."""
+    """How long it trains, as a multiple of a plain classifier's length."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         note_empty_groups(task.train, trainer)

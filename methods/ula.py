@@ -5,14 +5,14 @@ authors use MoCo v2+. We take a frozen or pretrained encoder as it is, and give 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import INFERRED_GROUPS
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range, Uniform
+from shortcut_bench.core.search import LogUniform, Uniform, tuned
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import InferredGroups, Split, Task
 from shortcut_bench.methods.logit_adjustment import AdjustedLogits
@@ -24,7 +24,7 @@ from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.augmentation import augment
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective
-from shortcut_bench.training.settings import EARLIER_STAGE, earlier_stage_at
+from shortcut_bench.training.settings import EARLIER_STAGE
 from shortcut_bench.training.trainer import Trainer
 
 PROJECTION_WIDTH, CONTRAST_TEMPERATURE = 64, 0.2
@@ -38,8 +38,6 @@ def contrastive_loss(codes: Tensor, temperature: float) -> Tensor:
 
 
 class TwoViews(Objective):
-    step_cost = 2.5
-
     def __init__(self, nets: Networks, train: Split) -> None:
         super().__init__()
         self.encoder, n_features = nets.encoder()
@@ -53,8 +51,6 @@ class TwoViews(Objective):
 
 
 class LinearProbe(Objective):
-    step_cost = 0.4
-
     def __init__(self, nets: Networks, train: Split, base: TwoViews | None) -> None:
         super().__init__()
         encoder, n_features = nets.encoder()
@@ -88,22 +84,20 @@ class ProbeGroups(InferredGroups):
 @register_group_source("ula", label="uLA")
 @dataclass(frozen=True)
 class ProbeGuesses(GroupSource):
-    version = 2
     capturable = True
-    source_space: ClassVar[dict[str, Range]] = {"probe_length": LogUniform(0.02, 2)}
 
     pretrain_length: Positive = 0.5
     """How long the SimCLR stage trains, as a multiple of a plain classifier's length."""
     probe_length: Positive = 0.2
     """T_stop: how long the probe trains, as such a multiple."""
     probe_rate: Positive = 0.001
-    """The probe's learning rate. With a pretrained encoder, all candidates are then compared on the same groups."""
+    """The probe's learning rate, under Adam."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> ProbeGroups:
         base = None
         if not trainer.nets.is_pretrained:
-            base = trainer.stage(TwoViews, task.train, length=self.pretrain_length, training=EARLIER_STAGE)
-        training = earlier_stage_at(self.probe_rate)
+            base = trainer.stage(TwoViews, task.train, length=self.pretrain_length, training=trainer.training.auxiliary)
+        training = EARLIER_STAGE | {"optimizer": "adam", "learning_rate": self.probe_rate, "weight_decay": 0.0}
         probe = trainer.stage(LinearProbe, task.train, length=self.probe_length, training=training, base=base)
         return ProbeGroups(
             lambda split: trainer.predict(probe.classifier, split.images).argmax(1), task.n_classes, "mean", probe=probe
@@ -113,24 +107,16 @@ class ProbeGuesses(GroupSource):
 @register("ula", label="uLA")
 @dataclass(frozen=True)
 class UnsupervisedLogitAdjustment(ProbeGuesses, Method):
-    rule = INFERRED_GROUPS
+    rule_without_groups = INFERRED_GROUPS
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        **ProbeGuesses.source_space,
-        "eta": Uniform(0.5, 3),
-        "tau": LogUniform(0.1, 2),
-    }
 
-    eta: NonNegative = 1.0
+    eta: NonNegative = tuned(1.0, Uniform(0.5, 2.5))
     """The strength of the adjustment."""
-    tau: Positive = 1.0
+    tau: Positive = tuned(1.0, LogUniform(0.1, 2))
     """The temperature of the probe's probabilities."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         train = self.grouped(task, trainer)
         found = inferred_groups(trainer, ProbeGroups)
         counts = soft_counts(trainer.predict(found.probe.classifier, train.images), train.labels, self.tau)
-        return trainer.stage(
-            AdjustedFromProbe, train, training={"class_balanced": False}, probe=found.probe, eta=self.eta, counts=counts
-        ).classifier
+        return trainer.stage(AdjustedFromProbe, train, probe=found.probe, eta=self.eta, counts=counts).classifier

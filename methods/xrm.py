@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +10,8 @@ from msgspec import Meta
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import INFERRED_GROUPS
-from shortcut_bench.core.search import Range
-from shortcut_bench.core.settings import Natural, NonNegative, Positive
+from shortcut_bench.core.search import LogUniform, tuned
+from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import InferredGroups, Split, Task
 from shortcut_bench.methods.group_dro import GroupDro
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
@@ -20,8 +20,10 @@ from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective
-from shortcut_bench.training.settings import EARLIER_STAGE, earlier_stage_at
 from shortcut_bench.training.trainer import Trainer
+
+ON_FEATURES = {"batch_size": 2048, "momentum": 0.0, "weight_decay": 0.0}
+"""A label can flip only when it is drawn, so on frozen features the authors use every example in every step."""
 
 
 def flip_probability(held_out_scores: Tensor) -> Tensor:
@@ -33,8 +35,6 @@ def flip_probability(held_out_scores: Tensor) -> Tensor:
 class Twins(Objective):
     """Each example is held in by one twin, which trains on it, and held out by the other, which may relabel it."""
 
-    version = 2
-    step_cost = 2.0
     labels: Tensor
     in_first: Tensor
 
@@ -66,39 +66,24 @@ class Twins(Objective):
 @register_group_source("xrm", label="XRM")
 @dataclass(frozen=True)
 class TwinMistakes(GroupSource):
-    version = 2
     capturable = True
 
     twin_rates: Annotated[tuple[Positive, ...], Meta(min_length=1)] = (1.0, 0.3)
     """Multiples of the learning rate to try for the twins. The one that leaves most labels flipped is kept."""
     twin_length: Positive = 0.5
     """How long the twins train, as a multiple of a plain classifier's length."""
-    check_twins: bool = False
-    """Pass over twins that leave a class with only one environment in training, as the authors do."""
-    own_twin_rates: tuple[Positive, ...] = ()
-    """Learning rates to try in place of `twin_rates`, with no weight decay. Then all of a row's candidates have the
-    same twins, and are compared on the same groups, as in the authors' search."""
-    twin_batch_size: Natural = 0
-    """Above 0, the twins get batches of this size and no momentum. A label can flip only when it is drawn, so on frozen
-    features the authors use every example in every step."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> InferredGroups:
         def flips(twins: Twins) -> int:
-            if self.check_twins:
-                groups = task.train.grouped_by(twins.environments(task.train, trainer), 2).groups
-                if len(groups.unique()) < 2 * task.n_classes:
-                    return 0
-            return int((twins.labels != task.train.labels).sum())
+            """Twins that leave a class with only one environment count as having flipped nothing."""
+            groups = task.train.grouped_by(twins.environments(task.train, trainer), 2).groups
+            return int((twins.labels != task.train.labels).sum()) if len(groups.unique()) == 2 * task.n_classes else 0
 
-        settings = [earlier_stage_at(rate) for rate in self.own_twin_rates] or [
-            EARLIER_STAGE | {"learning_rate": rate * trainer.training.learning_rate} for rate in self.twin_rates
-        ]
-        batches = {"batch_size": self.twin_batch_size, "momentum": 0.0} if self.twin_batch_size else {}
-        tried = [
-            trainer.stage(Twins, task.train, length=self.twin_length, training=each | batches) for each in settings
-        ]
-        best = max(tried, key=flips)
-        if self.check_twins and not flips(best):
+        training = trainer.training.auxiliary | (ON_FEATURES if trainer.nets.reads_features else {})
+        rates = ({"learning_rate": rate * training["learning_rate"]} for rate in self.twin_rates)
+        tried = [trainer.stage(Twins, task.train, length=self.twin_length, training=training | rate) for rate in rates]
+        most, best = max(((flips(twins), twins) for twins in tried), key=lambda scored: scored[0])
+        if not most:
             trainer.note("No twins split every class in two, so the first pair is used.")
         return InferredGroups(partial(best.environments, trainer=trainer), 2, within_class=True)
 
@@ -106,11 +91,10 @@ class TwinMistakes(GroupSource):
 @register("xrm", label="XRM")
 @dataclass(frozen=True)
 class CrossRiskMinimisation(TwinMistakes, Method):
-    rule = INFERRED_GROUPS
+    rule_without_groups = INFERRED_GROUPS
     always_balanced = True
-    search_space: ClassVar[dict[str, Range]] = GroupDro.search_space
 
-    eta: NonNegative = 0.01
+    eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

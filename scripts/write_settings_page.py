@@ -8,7 +8,6 @@ import dataclasses
 import inspect
 import json
 import sys
-import tomllib
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
@@ -17,8 +16,7 @@ from typing import Any
 
 from msgspec.inspect import type_info
 
-from shortcut_bench.core.search import LEARNING_RATES, Choice, LogUniform, Range, Uniform
-from shortcut_bench.core.settings import _describe, field_types, is_grid
+from shortcut_bench.core.settings import _describe, field_types
 from shortcut_bench.methods.shared.method import METHODS, Method, search_space_of
 
 CHECKOUT = Path(__file__).parents[1]
@@ -39,18 +37,16 @@ The defaults below are those in the code. A suite may override them, and `report
 really used. A setting marked `[vae]` is filled in from the suite's [`[vae]` table](suites.md#vae). Every method also
 takes the keys of [`[training]`](suites.md#training), as in `methods.jtt.training.learning_rate`.
 
-`--trials` draws the learning rate from {rates}, unless a method's section says otherwise.
+`--trials` draws each setting that has a range here, and for every method the learning rate and the weight decay
+([Selection](selection.md#hyperparameter-search)).
 """
 
 
 def page() -> str:
-    defaults = tomllib.loads((CHECKOUT / "benchmark" / "suites" / "_defaults.toml").read_text("utf-8"))["methods"]
-    opening = OPENING.format(rates=_range(LEARNING_RATES["training.learning_rate"]))
-    sections = ("\n\n".join(_section(METHODS.get(name), defaults.get(name, {}))) + "\n" for name in METHODS.built_in)
-    return "\n".join([opening, *sections])
+    return "\n".join([OPENING, *("\n\n".join(_section(METHODS.get(name))) + "\n" for name in METHODS.built_in)])
 
 
-def _section(method: type[Method], defaults: dict[str, Any]) -> Iterator[str]:
+def _section(method: type[Method]) -> Iterator[str]:
     file = f"methods/{method.name}.py"
     summary = " ".join((sys.modules[method.__module__].__doc__ or "").split("\n\n")[0].split())
     yield f"## `{method.name}`"
@@ -58,20 +54,14 @@ def _section(method: type[Method], defaults: dict[str, Any]) -> Iterator[str]:
     if not (fields := dataclasses.fields(method)):
         yield "It has no settings of its own."
     else:
-        lines = ["| Setting | Default | Meaning | Allowed values |", "| --- | --- | --- | --- |"]
+        lines = ["| Setting | Default | Search range | Meaning | Allowed values |", "| --- | --- | --- | --- | --- |"]
+        space = search_space_of(method)
         for field in fields:
-            default = _value(field.default) + " `[vae]`" * (field.name in method.vae_fields)
+            default = _value(field.default) + (" `[vae]`" if field.name in method.vae_fields else "")
             allowed = _describe(type_info(field_types(method)[field.name]))
-            cells = [f"`{field.name}`", default, meaning(method, field.name), allowed]
+            cells = [f"`{field.name}`", default, str(space.get(field.name, "")), meaning(method, field.name), allowed]
             lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
         yield "\n".join(lines)
-    if grids := [f"`{name} = {json.dumps(each)}`" for name, each in defaults.items() if is_grid(method, name, each)]:
-        yield f"By default a suite tries each value in {' and '.join(grids)}, and keeps the best."
-    if (space := search_space_of(method)) and space != LEARNING_RATES:
-        draws = [f"`{name}` from {_range(each)}" for name, each in space.items() if each != LEARNING_RATES.get(name)]
-        lacks_rate = "training.learning_rate" not in space
-        sentences = [f"`--trials` draws {'; '.join(draws)}."] * bool(draws)
-        yield " ".join(sentences + ["The learning rate is not searched."] * lacks_rate)
 
 
 def meaning(method: type[Method], name: str) -> str:
@@ -93,13 +83,6 @@ def _field_docstrings(kind: type) -> dict[str, str]:
 
 def _value(value: Any) -> str:
     return "not set" if value is None else f"`{value:g}`" if isinstance(value, float) else f"`{json.dumps(value)}`"
-
-
-def _range(values: Range) -> str:
-    if isinstance(values, Choice):
-        return "{" + ", ".join(map(_value, values.options)) + "}"
-    assert isinstance(values, Uniform | LogUniform)
-    return f"{values.low:g} to {values.high:g}" + " on a log scale" * isinstance(values, LogUniform)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ class RunError(Exception):
     """A run cannot go on, for a reason that the message explains. It is recorded as failed."""
 
 
+class Diverged(RunError):
+    """A loss or a score is no longer finite."""
+
+
 class DamagedFile(Exception):
     """A file that we wrote no longer reads back whole."""
 

@@ -1,4 +1,4 @@
-"""What a method may ask for beyond training and validation images with their labels."""
+"""What a method may ask for beyond labelled examples, and the names of the selection rules."""
 
 from enum import StrEnum
 
@@ -12,6 +12,8 @@ class Need(StrEnum):
 
 
 SELECTION_RULES = ("train_accuracy", "worst_class", "worst_group")
-"""The rules that a suite or a report can choose."""
+"""The rules that every run is scored by."""
+AUTO = "auto"
+"""The default rule: `worst_group` where validation data has groups, and otherwise `worst_class`."""
 INFERRED_GROUPS = "inferred_groups"
 """The rule of a method that scores itself, on groups that it infers in the validation split."""

@@ -5,18 +5,20 @@ from importlib import import_module
 from typing import Generic, TypeVar
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.releases import FIRST_NAMES
 
 T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Maps names to entries. A built-in entry's module is imported when its name is first asked for."""
+    """Maps names to entries. A built-in entry's module is imported when its name is first asked for.
+
+    A user's entry replaces a built-in one of its name, so that a name that we add later breaks no plugin.
+    """
 
     def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
         """`built_in` maps a name to the module that registers it. `timm:NAME` stands for all that start like it."""
         self.kind = kind
-        self._first, self._modules = FIRST_NAMES.get(kind, set()), dict(built_in)
+        self._modules = dict(built_in)
         self.built_in = dict(built_in)
         """Without the names that a user has taken."""
         self._entries: dict[str, T] = {}
@@ -26,7 +28,7 @@ class Registry(Generic[T]):
         is_ours = name in self._modules and module == self._modules[name]
         if is_ours and name not in self.built_in:
             return  # Our module was imported for something else that it holds.
-        if self.is_replaceable(name) and not is_ours:
+        if name in self.built_in and not is_ours:
             del self.built_in[name]
             self._entries.pop(name, None)
         owner = self.built_in.get(name) or getattr(self._entries.get(name), "__module__", module)
@@ -38,13 +40,8 @@ class Registry(Generic[T]):
     def is_ours(self, name: str) -> bool:
         return self._listed_as(name) in self.built_in
 
-    def is_replaceable(self, name: str) -> bool:
-        """Whether this is a built-in name that a user may take."""
-        return name in self.built_in and name not in self._first
-
-    def check_owner(self, name: str, was_users: bool | None) -> None:
-        """Refuse to take a stored model's name to mean other code. None means that the first release stored it."""
-        was_users = name not in self._first if was_users is None else was_users
+    def check_owner(self, name: str, was_users: bool) -> None:
+        """Refuse to take a stored model's name to mean other code."""
         if was_users and self.is_ours(name):
             raise InputError(f"this model's {self.kind} {name!r} is a plugin's, not ours.\nName its file in `plugins`.")
         if not was_users and name in self._modules and name not in self.built_in:

@@ -1,8 +1,10 @@
-"""The ranges from which `--trials` draws a method's settings."""
+"""The ranges from which a random search draws a method's hyperparameters."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, cast
+
+T = TypeVar("T")
 
 
 class Range(Protocol):
@@ -45,5 +47,20 @@ class Choice:
         return self.options[int(quantile * len(self.options))]
 
 
-LEARNING_RATES = {"training.learning_rate": LogUniform(1e-4, 5e-3)}
-"""The part of the search space that all built-in methods share."""
+@dataclass(frozen=True)
+class Multiples:
+    """Log-uniform between two multiples of the suite's value, for a setting whose scale depends on the task."""
+
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"log-uniform {self.low:.2g} to {self.high:.2g} times the suite's value"
+
+    def of(self, value: float) -> Range:
+        return LogUniform(*(float(f"{value * each:.2g}") for each in (self.low, self.high))) if value else Choice(0.0)
+
+
+def tuned(default: T, values: Range | Multiples) -> T:
+    """Declare a method's hyperparameter with its default, and the range that a random search draws it from."""
+    return cast(T, field(default=default, metadata={"range": values}))

@@ -22,11 +22,6 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
 
 
-def added_later(default: T) -> T:
-    """Declare a new field whose default keeps the old behaviour. At that value it stays out of run ids."""
-    return dataclasses.field(default=default, metadata={"added_later": True})
-
-
 @cache
 def field_types(kind: type) -> dict[str, Any]:
     hints = get_type_hints(kind, include_extras=True)
@@ -84,12 +79,9 @@ def as_table(settings: Any) -> dict[str, Any]:
 
 
 def identity(settings: Any) -> dict[str, Any]:
-    """The fields that enter a run id or a stage key."""
-    table = as_table(settings)
-    for field in dataclasses.fields(settings):
-        if field.metadata.get("added_later") and getattr(settings, field.name) == field.default:
-            del table[field.name]
-    return table
+    """The fields that differ from their defaults. Only these enter an id, so a new setting changes no id."""
+    defaults = {field.name: field.default for field in dataclasses.fields(settings)}
+    return {name: value for name, value in as_table(settings).items() if getattr(settings, name) != defaults[name]}
 
 
 def _describe(info: types.Type) -> str:

@@ -11,3 +11,5 @@ TABLE_6 = (
     "chroma_z2",
     "majority",
 )
+ALIASES = {"erm": "naive_class"}
+"""The field's names for them. A user's method or row of that name comes first."""

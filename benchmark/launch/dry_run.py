@@ -19,13 +19,11 @@ from shortcut_bench.launch.slurm import script
 from shortcut_bench.launch.slurm.code_copy import CodeCopy
 from shortcut_bench.launch.slurm.commands import SlurmUnreachable, largest_array
 from shortcut_bench.methods.shared.pairs import is_built_in, method_named
-from shortcut_bench.methods.shared.rehearsal import untrained_predictor
 from shortcut_bench.nets.networks import TOO_LARGE, Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.recording import known_fingerprint
 from shortcut_bench.store.plan import PlannedRun, describe_run
 from shortcut_bench.store.store import MODEL, PICTURES, PREDICTIONS, RECORD
-from shortcut_bench.training.settings import TrainingSettings
 
 _RUNS_SAMPLED = 5
 _TYPICAL_FEATURES = 2048
@@ -120,7 +118,7 @@ def _model_bytes(run: PlannedRun) -> int:
     try:
         kind = method_named(run.row.method)
         if is_built_in(kind.name) and not (nets.reads_features and kind.needs_pixels):
-            model = untrained_predictor(parse(kind, config["method"], "methods"), nets, TrainingSettings())
+            model = parse(kind, config["method"], "methods").blank(nets)
         else:
             model = nets.classifier()
     except NotApplicable:

@@ -28,7 +28,7 @@ def stage_groups(runs: Iterable[PlannedRun], rerun_id: float = 0.0) -> list[Job]
         groups[run.variant.data_key, run.candidate.shares or run.run_id, run.seed].append(run)
     jobs = []
     for group in groups.values():
-        cost = max(run.candidate.shared_cost for run in group) + sum(run.candidate.cost for run in group)
+        cost = sum(run.candidate.cost for run in group)
         jobs.append(Job(group, cost, rerun_id))
     return longest_first(jobs)
 

@@ -12,11 +12,11 @@ from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import InputError, NewerFormat
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.settings import as_table, parse
+from shortcut_bench.core.task import Split
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.methods.shared.group_sources import GroupSource
 from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.methods.shared.pairs import PAIR, is_built_in, method_named
-from shortcut_bench.methods.shared.rehearsal import blank_split, built_in_fit, untrained_predictor
 from shortcut_bench.nets.encoders import ENCODERS
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.kinds.kind import Whereabouts
@@ -25,9 +25,9 @@ from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.record import FORMAT_VERSION
+from shortcut_bench.store.upgrade import upgraded_model
 from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.recipes import Origin
-from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.tensor_files import decode_tensors, encode_tensors, load_state
 
 Notes = dict[str, Any]
@@ -43,7 +43,6 @@ def model_notes(
         "format_version": FORMAT_VERSION,
         "method": method,
         "settings": config["method"],
-        "training": config["training"],
         "model": as_table(model),
         "users_method": not is_built_in(method),
         "users_encoder": not ENCODERS.is_ours(model.encoder),
@@ -61,16 +60,18 @@ def encode_model(predictor: nn.Module, notes: Notes) -> bytes:
 
 
 def read_model(path: Path, encoder: Whereabouts) -> tuple[nn.Module, Notes]:
-    """The predictor of images, on the CPU, and its notes. The first release wrote fewer notes."""
+    """The predictor of images, on the CPU, and its notes."""
     try:
         weights, notes = decode_tensors(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the model {path} ({error}).\nCheck the path, or run the suite again.") from None
     if notes["format_version"] > FORMAT_VERSION:
         raise NewerFormat(f"{path} has format {notes['format_version']}: upgrade Shortcut Bench to read it")
+    if notes["format_version"] < FORMAT_VERSION:
+        weights, notes = upgraded_model(weights, notes)
     if PAIR not in notes["method"]:
-        METHODS.check_owner(notes["method"], notes.get("users_method"))
-    ENCODERS.check_owner(notes["model"]["encoder"], notes.get("users_encoder"))
+        METHODS.check_owner(notes["method"], notes["users_method"])
+    ENCODERS.check_owner(notes["model"]["encoder"], notes["users_encoder"])
     if notes.get("fault") and method_named(notes["method"]).blank is Method.blank:
         raise InputError(f"cannot load {path}: {notes['fault']}")
     model = kind_of(parse(ModelSettings, notes["model"], "model")).found_again(encoder, path)
@@ -105,32 +106,30 @@ def why_not_reloadable(predictor: nn.Module, notes: Notes, images: Tensor, devic
 def _rebuild(weights: dict[str, Tensor], notes: Notes) -> nn.Module:
     method = parse(method_named(notes["method"]), notes["settings"], f"methods.{notes['method']}")
     model = parse(ModelSettings, notes["model"], "model")
-    shape = tuple(notes.get("input_shape") or notes["image_shape"])
+    shape = tuple(notes["input_shape"])
     nets = Networks(model, shape, len(notes["class_names"]), preprocessing=notes["preprocessing"])
     with torch.random.fork_rng([]):
         predictor = method.blank(nets)
-        if type(method).blank is Method.blank and predictor.state_dict().keys() != weights.keys():
-            derived = _derived(method, nets, notes)
-            predictor = predictor if derived is None else derived
+        if notes["users_method"] and notes.get("origin") and predictor.state_dict().keys() != weights.keys():
+            predictor = _part_of_a_stage(method, nets, notes) or predictor
     load_state(predictor, weights)
     return place(predictor, torch.device("cpu")).eval()
 
 
-def _derived(method: Method, nets: Networks, notes: Notes) -> nn.Module | None:
-    """An untrained predictor of a method that defines no `blank`, and does not return the suite's classifier."""
-    if not is_built_in(method.name) and notes.get("origin"):
-        origin = Origin(*notes["origin"])
-        # Only among classes that are loaded already: a model's file never makes us import anything.
-        known = [kind for kind in _subclasses(Objective) if kind.__qualname__ == origin.objective]
-        if known := [kind for kind in known if kind.__module__ == type(method).__module__] or known:
-            has_groups = Need.TRAINING_GROUPS in method.needs or isinstance(method, GroupSource)
-            split = blank_split(nets, "", has_groups, notes["n_shortcuts"])
-            return known[-1](nets, split, **origin.settings).get_submodule(origin.path)
-    if built_in_fit(method):
-        training = parse(TrainingSettings, notes.get("training", {}), "training")
-        # A rehearsal hands its stages back frozen, and users fine-tune what they load.
-        return untrained_predictor(method, nets, training).requires_grad_()
-    return None
+def _part_of_a_stage(method: Method, nets: Networks, notes: Notes) -> nn.Module | None:
+    """The untrained predictor of a plugin that defines no `blank`, from the stage that the file says it came from."""
+    origin = Origin(*notes["origin"])
+    # Only among classes that are loaded already: a model's file never makes us import anything.
+    known = [kind for kind in _subclasses(Objective) if kind.__qualname__ == origin.objective]
+    if not (known := [kind for kind in known if kind.__module__ == type(method).__module__] or known):
+        return None
+    n_shortcuts = notes["n_shortcuts"]
+    groups = torch.arange(nets.n_classes * n_shortcuts).repeat_interleave(2)
+    blank = torch.zeros((), dtype=torch.float32 if nets.reads_features else torch.uint8)
+    split = Split(blank.expand(len(groups), *nets.image_shape), groups // n_shortcuts, nets.n_classes)
+    if Need.TRAINING_GROUPS in method.needs or isinstance(method, GroupSource):
+        split = split.grouped_by(groups % n_shortcuts, n_shortcuts)
+    return known[-1](nets, split, **origin.settings).get_submodule(origin.path)
 
 
 def _subclasses(kind: type[Objective]) -> Iterator[type[Objective]]:

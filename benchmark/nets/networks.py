@@ -1,7 +1,7 @@
 """Builds the networks of a suite, so that all of its methods get the same ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import nn
@@ -27,13 +27,18 @@ class Networks:
     image_shape: ImageShape
     n_classes: int
     pixel_shape: ImageShape = ()
-    """Of the images behind a frozen encoder's features. A rehearsal has none."""
+    """Of the images behind a frozen encoder's features. A loaded model has none."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The data's. For a user's array of features, it has the training rows' means and scales."""
 
     @property
     def reads_features(self) -> bool:
         return are_features(self.image_shape)
+
+    @property
+    def learns_features(self) -> bool:
+        """False for a linear head on frozen features."""
+        return not self.reads_features or bool(self.settings.head_width)
 
     @property
     def is_pretrained(self) -> bool:
@@ -50,6 +55,10 @@ class Networks:
             is_array = "features" in own and "mean" in own
             return Standardise(own["mean"], own["scale"]) if is_array else nn.Identity(), self.image_shape[0]
         return kind_of(self.settings).trainable(self.image_shape)
+
+    def with_hidden_layer(self, width: int) -> "Networks":
+        """For a loss that acts on a representation. Only networks that learn no features gain a layer."""
+        return self if self.learns_features else replace(self, settings=replace(self.settings, head_width=width))
 
     def head(self, inputs: int) -> Head:
         return Head(inputs, self.settings.head_width, self.n_classes)

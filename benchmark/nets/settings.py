@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from shortcut_bench.core.settings import Count, Natural, added_later, identity
+from shortcut_bench.core.settings import Count, Natural, identity
 
 _FILE_ENDINGS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
 
@@ -24,6 +24,9 @@ def encoder_folder(encoder: str) -> str:
 
 @dataclass(frozen=True)
 class ModelSettings:
+    version: ClassVar[int] = 1
+    """Raise it when a default changes."""
+
     encoder: str = "conv"
     """A registered encoder, `timm:NAME` or `hf:REPOSITORY`."""
     channels: Annotated[tuple[Count, ...], Meta(min_length=1)] = (16, 32, 64)
@@ -34,17 +37,17 @@ class ModelSettings:
     """`imagenet`, a Hugging Face repository or a local file. Empty starts from random weights."""
     contents: str = ""
     """Filled in by the planner: a digest of the weights, and of a plugin encoder's source."""
-    frozen: bool = added_later(False)
+    frozen: bool = False
     """Encode each image once, and train every method on those features."""
-    trained: str = added_later("")
+    trained: str = ""
     """`FILE.py:FUNCTION`, which returns the user's trained model. It takes the place of all the keys above."""
-    outputs: Literal["auto", "logits", "probabilities"] = added_later("auto")
+    outputs: Literal["auto", "logits", "probabilities"] = "auto"
     """What the trained model returns. `auto` takes outputs that never leave 0 to 1 for probabilities."""
-    answers: tuple[float, ...] = added_later(())
+    answers: tuple[float, ...] = ()
     """Filled in by the planner: what the trained model gives for a few fixed images."""
 
     def identity(self) -> dict[str, Any]:
         """The weights count by their contents, never by their path."""
         encoder = f"{self.encoder.partition(':')[0]}:" if encoder_folder(self.encoder) else self.encoder
-        trained = {"trained": True} if self.trained else {}
-        return identity(replace(self, answers=())) | {"encoder": encoder, "weights": bool(self.weights)} | trained
+        known_by = {"version": self.version, "encoder": encoder, "weights": bool(self.weights)}
+        return identity(replace(self, answers=())) | known_by | {"trained": bool(self.trained)}

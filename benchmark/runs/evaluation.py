@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from shortcut_bench.core.data import TRAIN, VALIDATION, Examples, PreparedData
-from shortcut_bench.core.errors import RunError
+from shortcut_bench.core.errors import Diverged, RunError
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.nets.pixels import as_tensor, map_images, to_float
 from shortcut_bench.store.record import Predictions
@@ -52,7 +52,7 @@ def predict_split(
             f"It must give one score for each of the {n_classes} classes."
         )
     if np.isnan(scores).any() or np.isposinf(scores).any():
-        raise RunError("the predictor gave scores that are not finite. Lower training.learning_rate.")
+        raise Diverged("the predictor gave scores that are not finite. Lower training.learning_rate.")
     # A log probability may be minus infinity.
     scores = np.maximum(scores, -1e30)
     return Predictions(

@@ -9,8 +9,9 @@ from pathlib import Path
 import torch
 
 from shortcut_bench.core.data import PreparedData
-from shortcut_bench.core.errors import DeviceLost, InputError, NotApplicable, RunError
+from shortcut_bench.core.errors import DeviceLost, Diverged, InputError, NotApplicable, RunError
 from shortcut_bench.core.files import is_disk_full
+from shortcut_bench.core.hidden_data import hiding_test_data
 from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.user_mistakes import describe_mistake, users_line
@@ -91,10 +92,13 @@ def _attempt(
     store, fingerprint = context.store, tasks.data.info.fingerprint
     record = partial(new_record, context.suite, fingerprint, run, rerun_id=context.rerun_id)
     try:
-        outcome = fit_and_evaluate(run, tasks, context, turns, on_curves)
+        with hiding_test_data():
+            outcome = fit_and_evaluate(run, tasks, context, turns, on_curves)
     except NotApplicable as reason:
         return store.write_record(record(status="not_applicable", reason=str(reason)))
     except Exception as error:
+        if isinstance(error, Diverged) and run.is_trial:  # A search must be free to try rates that are too high.
+            return store.write_record(record(status="not_applicable", reason=str(error)))
         if is_disk_full(error) or isinstance(error, DeviceLost):
             raise
         # A run that had too little memory beside others may have enough alone.

@@ -1,12 +1,11 @@
 """One attempt at a run: fit the method, then score its predictor on every validation and test split."""
 
-import random
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -29,10 +28,12 @@ from shortcut_bench.runs.context import Context
 from shortcut_bench.runs.environment import processor
 from shortcut_bench.runs.evaluation import predict_split, predictor_pictures
 from shortcut_bench.runs.group_match import match_groups
+from shortcut_bench.runs.isolation import answering_each_alone, seed_everything
 from shortcut_bench.runs.leakage import probe_codes
 from shortcut_bench.runs.live_curves import OnCurves
 from shortcut_bench.runs.stopping import Validator, choose_stops
 from shortcut_bench.runs.tasks import Tasks, WatchedTask
+from shortcut_bench.selection.rules import resolved
 from shortcut_bench.store.plan import PlannedRun
 from shortcut_bench.store.record import Predictions
 from shortcut_bench.suites.plugins import method_version
@@ -84,9 +85,7 @@ def fit_and_evaluate(
     predictor = fit_method(method, tasks, trainer, task)
     fit_seconds = round(time.monotonic() - began - trainer.seconds_in_stages, 3)
     trainer.on_curves = None  # A replay adds nothing to the curves.
-    validator = Validator(
-        tasks, trainer, task.read_validation and not task.why_no_validation and _halves(method, tasks, trainer)
-    )
+    validator = Validator(tasks, trainer, task.read_validation and not task.why_no_validation)
 
     def replay(step: int | None, both_halves: bool = False) -> nn.Module:
         with trainer.replaying(step, on_other_data=both_halves):
@@ -100,14 +99,16 @@ def fit_and_evaluate(
         facts["own_score"] = own.value if (own := validator.scores(seen).get(INFERRED_GROUPS)) else None
         if method.refit_on_both:
             predictor = replay(step, both_halves=True)
-        for name in trainer.tracked("testing", tests):
-            seen[name] = predict_split(predictor, data.splits[name], len(data.info.class_names), device)
         notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor), (tasks.pixels or data).info)
+        is_users = notes["users_method"] or notes["users_encoder"]
+        with answering_each_alone(predictor, data.splits[tests[-1]], device) if is_users else nullcontext():
+            for name in trainer.tracked("testing", tests):
+                seen[name] = predict_split(predictor, data.splits[name], len(data.info.class_names), device)
         notes["n_shortcuts"] = trainer.inferred[0].n_values if trainer.inferred else tasks.n_shortcuts
-        if notes["users_method"] or notes["users_encoder"]:
+        if is_users:
             images = as_tensor(data.splits[VALIDATION].images[:_IMAGES_FOR_A_RELOAD])
             notes["fault"] = why_not_reloadable(predictor, notes, images, device)
-            facts["warnings"] = [notes["fault"]] * bool(notes["fault"])
+            facts["warnings"] = [notes["fault"]] if notes["fault"] else []
         return predictor, Kept(seen, encode_model(predictor, notes))
 
     other_steps, main_step = {}, None
@@ -116,7 +117,7 @@ def fit_and_evaluate(
             step: validator.scores(validator.predict(replay(step)))
             for step in trainer.tracked("scoring stopping points", steps)
         }
-        stopping = facts["stopping"] = choose_stops(scores, run.row.rule or context.rule)
+        stopping = facts["stopping"] = choose_stops(scores, resolved(run.row.rule or context.rule, data.info))
         main_step = stopping.main_step
         for step in {stop.step for stop in stopping.best.values()} - {main_step}:
             other_steps[step] = keep(replay(step), step)[1]
@@ -148,16 +149,12 @@ def task_for(method: Method, tasks: Tasks, trainer: Trainer, both_halves: bool =
         raise NotApplicable(
             f"it needs pixels, and {'a frozen encoder gives' if tasks.pixels else 'this data has'} features"
         )
-    halved = _halves(method, tasks, trainer)
-    return tasks.for_needs(method.needs, test_blind=trainer.training.test_blind, halved=halved, both_halves=both_halves)
+    return tasks.for_needs(method.needs, both_halves=both_halves)
 
 
 def fit_method(method: Method, tasks: Tasks, trainer: Trainer, task: Task | None = None) -> nn.Module:
     task = task or task_for(method, tasks, trainer)
-    # For a method that trains in a loop of its own.
-    random.seed(trainer.seed)
-    np.random.seed(trainer.seed)
-    torch.manual_seed(seed_from(trainer.seed, "fit"))
+    seed_everything(seed_from(trainer.seed, "fit"))  # For a method that trains in a loop of its own.
     try:
         predictor = method.fit(task, trainer)
     finally:
@@ -169,11 +166,6 @@ def fit_method(method: Method, tasks: Tasks, trainer: Trainer, task: Task | None
             f"{type(method).__name__}.fit returned {type(predictor).__name__}. Return the trained nn.Module."
         )
     return place(predictor, trainer.device).eval()
-
-
-def _halves(method: Method, tasks: Tasks, trainer: Trainer) -> bool:
-    """Whether the method is handed only half of the validation split, so that it is selected on images it never saw."""
-    return bool(method.fits_on_validation or trainer.training.stops or tasks.data.info.whole_validation)
 
 
 def _trainer_for(

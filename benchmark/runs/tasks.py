@@ -85,31 +85,29 @@ class Tasks:
         info = self.data.info
         return len(info.shortcut_names if self.labelled is None else info.parts[self.labelled].value_names)
 
-    def for_needs(
-        self, needs: Collection[Need], *, test_blind: bool = False, halved: bool = False, both_halves: bool = False
-    ) -> WatchedTask:
-        """With `halved`, `validation` is the half that selection can leave out. `both_halves` is for a final refit."""
+    def for_needs(self, needs: Collection[Need], *, both_halves: bool = False) -> WatchedTask:
+        """`validation` is the half that selection can leave out. `both_halves` is for a final refit."""
         wants_groups = Need.TRAINING_GROUPS in needs or Need.VALIDATION_GROUPS in needs
         if wants_groups and self.n_shortcuts < 2:
             raise NotApplicable("it needs group labels, and this data has none")
         for need in sorted(self.data.info.unavailable.keys() & set(needs)):
             raise NotApplicable(self.data.info.unavailable[need])
         train = SHORTCUT_FREE_TRAIN if Need.SHORTCUT_FREE_DATA in needs else TRAIN
-        can_halve = halved and 0 < in_fitting_half(self.data).mean() < 1
-        split = partial(self.split, test_blind=test_blind)
+        can_halve = 0 < in_fitting_half(self.data).mean() < 1
         halves = [half_for(half, self.labelled) for half in (GROUP_FIT, GROUP_SELECT)]
+        held_out = "/".join(halves) if both_halves else halves[0]
         task = WatchedTask(
-            split(train, with_groups=Need.TRAINING_GROUPS in needs),
-            split(FITTING_HALF if can_halve and not both_halves else VALIDATION),
-            split("/".join(halves) if both_halves else halves[0], True) if Need.VALIDATION_GROUPS in needs else None,
+            self.split(train, with_groups=Need.TRAINING_GROUPS in needs),
+            self.split(FITTING_HALF if can_halve and not both_halves else VALIDATION),
+            self.split(held_out, with_groups=True) if Need.VALIDATION_GROUPS in needs else None,
         )
-        if halved and not can_halve:
+        if not can_halve:
             vars(task)["why_no_validation"] = "there are too few validation images to fit on some and select on others"
         task.watch("validation")
         task.watch("declared_group_validation")
         return task
 
-    def split(self, name: str, with_groups: bool = False, test_blind: bool = False) -> Split:
+    def split(self, name: str, with_groups: bool = False) -> Split:
         info = self.data.info
         if name not in self._parts:
             self._parts[name] = _part(self.data, name)
@@ -119,17 +117,11 @@ class Tasks:
         labels = torch.tensor(examples.labels, device=self.device)
         pixels = partial(self._shrunk, name) if self.pixels else None
         split = Split(self._images[name], labels, len(info.class_names), pixels=pixels)
-        vars(split)["images_digest"] = self._digest(name, test_blind)
+        # Of this split's own pixels, so that no test example reaches a stage's key.
+        vars(split)["images_digest"] = "/".join(info.split_digests.get(word, word) for word in name.split("/"))
         if not with_groups:
             return split
         return split.grouped_by(torch.tensor(with_labels_of(examples, info, self.labelled).shortcuts), self.n_shortcuts)
-
-    def _digest(self, name: str, test_blind: bool) -> str:
-        """It enters the key, and so the seed, of every stage that trains on this part."""
-        info = self.data.info
-        if not test_blind:
-            return f"{info.fingerprint}/{name}"
-        return "/".join(info.split_digests.get(word, word) for word in name.split("/"))
 
     def _shrunk(self, name: str, side: int) -> Tensor:
         assert self.pixels

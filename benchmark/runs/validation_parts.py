@@ -27,18 +27,12 @@ def selection_splits(data: PreparedData, only_the_other_half: bool, labelled: in
 
     A report chooses from the record alone, so the record of a row with one shortcut's labels holds no others here.
     """
-    own = {VALIDATION: VALIDATION, GROUP_SELECT: half_for(GROUP_SELECT, labelled)}
-    splits = {
-        name: with_labels_of(data.splits[at], data.info, labelled) for name, at in own.items() if at in data.splits
-    }
-    if only_the_other_half:
-        splits[VALIDATION] = subset(splits[VALIDATION], ~in_fitting_half(data))
-    elif data.info.whole_validation:
-        whole = splits[VALIDATION]
-        splits[GROUP_SELECT] = (
-            subset(whole, whole.shortcuts != NO_GROUP) if VALIDATION in data.info.ungrouped else whole
-        )
-    return {VALIDATION: splits[VALIDATION]} if Need.VALIDATION_GROUPS in data.info.unavailable else splits
+    validation = data.splits[VALIDATION]
+    splits = {VALIDATION: subset(validation, ~in_fitting_half(data)) if only_the_other_half else validation}
+    if Need.VALIDATION_GROUPS not in data.info.unavailable:
+        fitting, other = (data.splits[half_for(half, labelled)] for half in (GROUP_FIT, GROUP_SELECT))
+        splits[GROUP_SELECT] = other if only_the_other_half else joined(fitting, other)
+    return {name: with_labels_of(examples, data.info, labelled) for name, examples in splits.items()}
 
 
 def with_labels_of(examples: Examples, info: DataInfo, position: int | None) -> Examples:

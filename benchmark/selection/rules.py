@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from shortcut_bench.core.data import GROUP_SELECT, VALIDATION
-from shortcut_bench.core.needs import INFERRED_GROUPS
+from shortcut_bench.core.data import GROUP_SELECT, VALIDATION, DataInfo
+from shortcut_bench.core.needs import AUTO, INFERRED_GROUPS, Need
 from shortcut_bench.selection import metrics
 from shortcut_bench.store.plan import Candidate
 from shortcut_bench.store.record import Predictions, Record
@@ -30,6 +30,14 @@ _TIE_BREAKS = {
     "worst_class": metrics.mean_class_accuracy,
     "worst_group": metrics.mean_group_accuracy,
 }
+
+
+def resolved(rule: str, info: DataInfo | None) -> str:
+    """The rule that is really used on this data."""
+    if rule != AUTO:
+        return rule
+    has_groups = info is None or (info.has_groups and Need.VALIDATION_GROUPS not in info.unavailable)
+    return "worst_group" if has_groups else "worst_class"
 
 
 class Score(NamedTuple):

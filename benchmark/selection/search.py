@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shortcut_bench.core.data import GROUP_SELECT, VALIDATION
-from shortcut_bench.selection.rules import Trial, choose
+from shortcut_bench.selection.rules import Trial, choose, resolved
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.plan import Candidate, Plan, PlannedRun, Row, Variant, key_of
 from shortcut_bench.store.store import Store
@@ -55,5 +55,5 @@ class Choices:
                 trial.add(record, {name: splits[name] for name in (VALIDATION, GROUP_SELECT) if name in splits})
             is_final &= record.status != "failed"
         # If none applies, the other seeds record that too. If none works, there is nothing to repeat.
-        chosen = choose(trials, row.rule or self._plan.rule) or (trials[0] if is_final else None)
+        chosen = choose(trials, resolved(row.rule or self._plan.rule, info)) or (trials[0] if is_final else None)
         return _Choice(chosen.candidate if chosen else None, is_final)

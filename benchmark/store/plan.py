@@ -25,11 +25,9 @@ class Candidate(Struct, frozen=True, kw_only=True):
     run_ids: list[str]
     """One for each of the row's seeds."""
     shares: str
-    """Runs with the same value here, the same seed and the same data share a stage, so they share a job."""
+    """Runs with the same value here, the same seed and the same data may share stages, so they share a job."""
     cost: float
-    """A rough guess at one run's work, in plain classifier steps, leaving out the shared stage."""
-    shared_cost: float = 0.0
-    """The same for the shared stage."""
+    """A rough guess at one run's work, in plain classifier steps."""
 
     @property
     def group_labels(self) -> str:
@@ -103,6 +101,8 @@ class PlannedRun(NamedTuple):
     run_id: str
     awaits_choice: bool = False
     """It stands for this seed of whichever candidate the search chooses. No record has its id."""
+    is_trial: bool = False
+    """It competes with other candidates of its row."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -170,7 +170,7 @@ class Plan(Struct, frozen=True, kw_only=True):
                 tried = self.seeds[:1] if self.searches(row) else self.seeds
                 for candidate in row.candidates:
                     for seed, run_id in zip(tried, candidate.run_ids, strict=False):
-                        yield PlannedRun(variant, row, candidate, seed, run_id)
+                        yield PlannedRun(variant, row, candidate, seed, run_id, is_trial=len(row.candidates) > 1)
                 for seed in self.seeds_of(row)[len(tried) :]:
                     stand_in = replace(row.candidates[0], varied={}, shares="")
                     run_id = digest([row.rule or self.rule, [each.run_ids[0] for each in row.candidates], seed])

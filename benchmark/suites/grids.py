@@ -1,14 +1,15 @@
-"""The candidate settings of a row: a full grid, or seeded random search."""
+"""The candidate settings of a row: a full grid, or a quasi-random search."""
 
 import math
-import random
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
+import torch
+from torch.quasirandom import SobolEngine
+
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.hashing import seed_from
-from shortcut_bench.core.search import Choice, Range
+from shortcut_bench.core.search import Range
 from shortcut_bench.core.settings import is_grid, parse_field
 
 Grid = dict[str, list[Any]]
@@ -36,12 +37,13 @@ def points(grid: Grid) -> Iterator[dict[str, Any]]:
         yield dict(zip(grid, values, strict=True))
 
 
-def trials(n: int, space: Mapping[str, Range], grid: Grid) -> Iterator[dict[str, Any]]:
-    """Random search. A field with a grid draws from that grid.
+def trials(n: int, ranges: Mapping[str, Range], first: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """`first`, and then the points of a Sobol sequence, which cover each range more evenly than random draws do.
 
-    A draw depends only on the trial's number and the field's name. So raising `n` keeps the earlier trials and
-    adds new ones. Methods that share a field try the same values, and can share the stage that it shapes.
+    A draw depends only on its number and on the range's place in `ranges`. So raising `n` keeps the earlier trials, and
+    methods whose ranges start alike try the same values of those.
     """
-    ranges = {**space, **{name: Choice(*values) for name, values in grid.items()}}
-    for trial in range(n if ranges else 1):
-        yield {name: each.at(random.Random(seed_from(trial, name)).random()) for name, each in ranges.items()}
+    yield {name: first[name] for name in ranges}
+    if ranges:
+        for quantiles in SobolEngine(len(ranges)).draw(n, dtype=torch.float64)[1:].tolist():
+            yield {name: each.at(quantile) for (name, each), quantile in zip(ranges.items(), quantiles, strict=True)}

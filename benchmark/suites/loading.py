@@ -1,26 +1,27 @@
-"""Merging a suite's layers: the defaults, each file that it extends, itself, their presets, and `--set`."""
+"""Reading a suite as three layers: our files, the user's files, and `--set`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.needs import SELECTION_RULES
+from shortcut_bench.core.needs import AUTO, SELECTION_RULES
 from shortcut_bench.core.overrides import parse_override
-from shortcut_bench.core.settings import Count, parse_field
-from shortcut_bench.core.table_6 import TABLE_6
+from shortcut_bench.core.settings import Count, Natural, parse_field
+from shortcut_bench.core.table_6 import ALIASES, TABLE_6
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import encoder_folder, is_weights_file
 from shortcut_bench.store.plan import Quoted
+from shortcut_bench.store.upgrade import upgraded_suite
 from shortcut_bench.suites import trained
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
-from shortcut_bench.suites.replacing import Table, without_replaced
+
+Table = dict[str, Any]
 
 PRESETS = ("quick", "paper")
-_LAYERS_A_FILE = 2
-"""Its own table and its preset's."""
+_FEATURES = DEFAULTS.with_name("_features.toml")
 LAUNCH_TABLES = ("slurm", "local")
 Metric = Literal["accuracy", "balanced_accuracy", "worst_group_accuracy", "auroc"]
 
@@ -34,7 +35,8 @@ class Suite:
     default_methods: list[str] = field(default_factory=lambda: list(TABLE_6))
     seeds: Count = 1
     row_seeds: dict[str, Count] = field(default_factory=dict)
-    selection: str = "train_accuracy"
+    selection: str = AUTO
+    trials: Natural = 0
     search: Literal["all_seeds", "first_seed"] = "all_seeds"
     metric: Metric = "accuracy"
     layout: Literal["distributions", "average_and_worst"] = "distributions"
@@ -51,8 +53,13 @@ class Suite:
     rows: dict[str, Table] = field(default_factory=dict)
     slurm: Table = field(default_factory=dict)
     local: Table = field(default_factory=dict)
-    our_rows: set[str] = field(default_factory=set, init=False)
-    """The names of the built-in rows that the user has not replaced."""
+    layers: list[Table] = field(default_factory=list, init=False)
+    """What the fields were merged from. A row's settings are read from each in turn."""
+
+    def fixes_values(self, layer: Table) -> bool:
+        """Whether a random search leaves this layer's values alone, since they were given with it or after it."""
+        position = next(at for at, each in enumerate(self.layers) if each is layer)
+        return layer is self.layers[-1] or not any("trials" in each for each in self.layers[position:])
 
 
 def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[Suite, Path]:
@@ -63,50 +70,50 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     path = suite_path(suite)
-    ours: Table = {}
-    theirs, data_folder = [], path.parent
-    layers = _layers(path, preset)
-    stated = [*(layer for _, layer in layers), *map(parse_override, overrides)]
-    data = reduce(merge, ({"data": each.get("data", {})} for each in stated))["data"]
-    if (
-        isinstance(data, dict)
-        and data.get("source") in ("table", "given")
-        and (data.get("features") or data.get("feature_columns"))
-    ):
-        layers.insert(_LAYERS_A_FILE, (DEFAULTS, read_toml(DEFAULTS.with_name("_features.toml"))))
-    elif not any(isinstance(each.get("training"), dict) and "stops" in each["training"] for each in stated):
-        layers.insert(1, (DEFAULTS, _default_stops()))
-    for file, layer in layers:
+    files = _files(path, preset)
+    ours, theirs, data_folder = [], [], path.parent
+    for file, table in files:
         if file.parent == DEFAULTS.parent:
-            ours = merge(ours, _anchored(layer, file.parent))
+            ours.append(_normalised(table, file.parent))
         else:
-            theirs.append(_anchored(layer, file.parent))
-            data_folder = file.parent if "source" in layer.get("data", {}) else data_folder
+            theirs.append(_normalised(table, file.parent))
+            data_folder = file.parent if "source" in table.get("data", {}) else data_folder
     theirs.append({"name": read_toml(path).get("name", path.stem)})
-    theirs += [_anchored(parse_override(text), Path()) for text in overrides]
-    users_methods = set(METHODS.names()) - set(METHODS.built_in)
-    ours = without_replaced(ours, theirs, users_methods)
-    merged = reduce(merge, theirs, ours)
+    given = [_normalised(parse_override(text), Path()) for text in overrides]
+    if _has_features(merged_all([*ours, *theirs, *given]).get("data")):
+        ours.insert(0, read_toml(_FEATURES))
+    built_in = merged_all(ours)
+    users = upgraded_suite(merged_all(theirs), METHODS.built_in, {*METHODS.names(), *built_in["rows"]})
+    layers = [_without_replaced(built_in, merged_all([users, *given])), users, merged_all(given)]
+    merged = merged_all(layers)
     checked_name(merged["name"])
-    if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in theirs):
+    if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in layers[1:]):
         merged["default_methods"] = trained.default_methods()
     if trained.is_named(merged.get("model")) and isinstance(merged.get("data"), dict):
         merged["data"] = {"validation_from": "test"} | merged["data"]  # The model may have seen any training image.
     loaded = Suite(**{key: parse_field(Suite, key, value, "") for key, value in merged.items()})
-    loaded.our_rows.update(ours["rows"])
-    if loaded.selection not in SELECTION_RULES:
-        raise unknown_name("selection rule", loaded.selection, SELECTION_RULES)
+    loaded.layers.extend(layers)
+    if loaded.selection not in (AUTO, *SELECTION_RULES):
+        raise unknown_name("selection rule", loaded.selection, (AUTO, *SELECTION_RULES))
     return loaded, data_folder
 
 
+def unaliased(name: str, known: Collection[str]) -> str:
+    return name if name in known else ALIASES.get(name, name)
+
+
 def users_suite_files(suite: str, preset: str) -> list[str]:
-    files = (file.resolve() for file, _ in _layers(suite_path(suite), preset) if file.parent != DEFAULTS.parent)
+    files = (file.resolve() for file, _ in _files(suite_path(suite), preset) if file.parent != DEFAULTS.parent)
     return list(dict.fromkeys(map(str, files)))
 
 
 def launch_tables(suite: str, preset: str, overrides: Sequence[str]) -> dict[str, Table]:
     loaded, _ = load_suite(suite, preset, overrides)
     return {name: getattr(loaded, name) for name in LAUNCH_TABLES}
+
+
+def merged_all(tables: Iterable[Table]) -> Table:
+    return reduce(merge, tables, Table())
 
 
 def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, ...] = ()) -> Table:
@@ -131,17 +138,30 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, .
     return merged
 
 
-def _default_stops() -> Table:
-    """The defaults' `stopping_points`, as a layer."""
-    layer: Table = {"methods": {}, "rows": {}}
-    for entry in read_toml(DEFAULTS)["stopping_points"]:
-        for section, tables in layer.items():
-            tables |= {name: {"training": {"stops": entry["stops"]}} for name in entry.get(section, ())}
-    return layer
+def _has_features(data: Any) -> bool:
+    is_table = isinstance(data, dict) and data.get("source") in ("table", "given")
+    return is_table and bool(data.get("features") or data.get("feature_columns"))
 
 
-def _layers(path: Path, preset: str) -> list[tuple[Path, Table]]:
-    """From the defaults up to the file itself."""
+def _without_replaced(ours: Table, theirs: Table) -> Table:
+    """A user's method or row wholly replaces a built-in one of its name. A row that names no method adjusts ours."""
+    methods = set(METHODS.names()) - set(METHODS.built_in)
+    taken = methods | {name for name, row in theirs.get("rows", {}).items() if "method" in row}
+    orphans = {name for name, row in ours["rows"].items() if row["method"] in methods} - taken
+
+    def without(table: Table, names: Collection[str]) -> Table:
+        return {name: value for name, value in table.items() if name not in names}
+
+    return ours | {
+        "default_methods": [name for name in ours.get("default_methods", TABLE_6) if name not in orphans],
+        "methods": without(ours.get("methods", {}), methods),
+        "rows": without(ours["rows"], taken | orphans),
+        "quoted": [each | {"figures": without(each["figures"], taken)} for each in ours.get("quoted", [])],
+    }
+
+
+def _files(path: Path, preset: str) -> list[tuple[Path, Table]]:
+    """From the defaults up to the file itself: each file's own table, and then its preset's."""
     layers: list[tuple[Path, Table]] = []
     seen: set[Path] = set()
     while True:
@@ -162,8 +182,6 @@ def _read_layers(path: Path, preset: str) -> tuple[str | None, list[Table]]:
     """What the file extends, then its own table and its preset's."""
     table = read_toml(path)
     parent, presets = table.pop("extends", None), table.pop("presets", {})
-    if path == DEFAULTS:
-        del table["stopping_points"]
     if not isinstance(parent, str | None):
         raise InputError(f"{path}: extends cannot be {parent!r}.\nSet it to a suite's name or file, in quotes.")
     if not isinstance(presets, dict) or not all(isinstance(each, dict) for each in presets.values()):
@@ -186,9 +204,12 @@ def _check_top_level(layer: Table, path: Path) -> None:
         raise InputError(f"{path}: {error}") from None
 
 
-def _anchored(layer: Table, folder: Path) -> Table:
-    """The layer with its plugins' and weights' paths made absolute."""
+def _normalised(layer: Table, folder: Path) -> Table:
+    """The layer with absolute paths to its plugins and weights, and a table of `[methods]` for each name in a key."""
     layer = dict(layer)
+    if isinstance(layer.get("methods"), dict):
+        names = [(name.strip(), table) for key, table in layer["methods"].items() for name in key.split(",")]
+        layer["methods"] = merged_all({unaliased(name, METHODS.names()): table} for name, table in names)
     if isinstance(layer.get("plugins"), list):
         layer["plugins"] = [_absolute(str(file), folder) for file in layer["plugins"]]
     for section in ("methods", "rows"):

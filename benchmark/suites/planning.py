@@ -2,8 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +18,16 @@ from shortcut_bench.core.overrides import flat_settings, parse_override
 from shortcut_bench.core.parts import part_names
 from shortcut_bench.core.wordings import SUITE_NOTES
 from shortcut_bench.datasets import preparation
-from shortcut_bench.methods.shared.pairs import is_built_in, method_named
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.known_models import KnownModels
 from shortcut_bench.store.plan import Plan, Row, Variant
 from shortcut_bench.suites import grids
+from shortcut_bench.suites.candidates import build_row, count_candidates
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, users_suite_files
 from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
 from shortcut_bench.suites.plugins import load_plugins, methods_from
 from shortcut_bench.suites.rows import all_recipes, choose_rows
-from shortcut_bench.suites.shared_settings import shared_settings
 from shortcut_bench.suites.trained import trained_model_notes
 
 MAX_RUNS = 100_000
@@ -53,14 +52,15 @@ class Request:
 def make_plan(request: Request) -> Plan:
     check_count("--seeds", request.seeds)
     check_count("--trials", request.trials)
-    suite, data_folder, plugins = load_with_plugins(request)
+    searched = [f"trials={request.trials}"] if request.trials else []
+    suite, data_folder, plugins = load_with_plugins(replace(request, overrides=[*request.overrides, *searched]))
     known = all_recipes(suite, request.methods)
     for name in suite.row_seeds.keys() - known.keys():
         raise unknown_name("row", name, known, "row_seeds")
     recipes = choose_rows(known, suite, request.methods, methods_from(plugins))
     seeds = {recipe.name: range(request.seeds or suite.row_seeds.get(recipe.name, suite.seeds)) for recipe in recipes}
     n_runs = grids.size(_shortcut_grid(suite)) * sum(
-        _count_runs(recipe.count(request.trials), len(seeds[recipe.name]), suite.search) for recipe in recipes
+        _count_runs(count_candidates(recipe, suite.trials), len(seeds[recipe.name]), suite.search) for recipe in recipes
     )
     if n_runs > MAX_RUNS:
         raise InputError(
@@ -83,28 +83,20 @@ def make_plan(request: Request) -> Plan:
         return resolved[key]
 
     model = model_with({})
-    pinned = reduce(merge, map(parse_override, request.overrides), {"rows": suite.rows})
     parts = part_names(first_shortcut)
     rows = [
-        recipe.build(model_with(recipe.keys.model), seeds[recipe.name], request.trials, pinned, parts)
-        for recipe in recipes
+        build_row(recipe, model_with(recipe.keys.model), seeds[recipe.name], suite.trials, parts) for recipe in recipes
     ]
     on_the_model = trained_model_notes(rows, first_data, request.data_root)
     variants = variants_of(suite, data_folder, request.data_root)
-    unequal = _unequal_search(rows, request.trials) if request.trials else []
+    unequal = _unequal_search(rows, suite.trials)
     for sentence in unequal:
         warn(sentence)
 
-    settings = shared_settings(suite)
     data_settings = [[preparation.path_free(variant.data), variant.shortcut] for variant in variants]
-    settings_id = digest(
-        [suite.name, request.preset, request.trials, suite.selection, settings, model.identity(), data_settings]
-    )
-    contents = [[row.name, row.label, row.rule, [each.run_ids for each in row.candidates]] for row in rows]
-    contents += [[row.name, row.chosen_by] for row in rows if row.chosen_by]
-    in_id = [note for note in _own_notes(suite) if isinstance(note, str)]
-    shown = msgspec.to_builtins([suite.title, suite.metric, suite.also_show, in_id, suite.quoted])
-    shown += [] if suite.layout == "distributions" else [suite.layout]
+    settings_id = digest([suite.name, request.preset, _shared_settings(suite), model.identity(), data_settings])
+    contents = [[row.name, row.label, row.rule, row.chosen_by, [c.run_ids for c in row.candidates]] for row in rows]
+    shown = msgspec.to_builtins(presentation(suite))
     overrides = [text for text in request.overrides if next(iter(parse_override(text))) not in LAUNCH_TABLES]
     return Plan(
         sweep_id=digest([settings_id, contents, shown, [variant.data_key for variant in variants]])[:12],
@@ -164,6 +156,11 @@ def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Varian
     return variants
 
 
+def _shared_settings(suite: Suite) -> list[Any]:
+    """What two sweeps must agree on to be joined. Each row's own settings are compared then, by its run ids."""
+    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection]
+
+
 def _head_alone(model: dict[str, Any]) -> dict[str, Any]:
     for key in ("trained", "weights", "encoder"):
         if model.get(key) not in (None, "", "conv"):
@@ -178,16 +175,12 @@ def _count_runs(candidates: int, seeds: int, search: str) -> int:
 def _unaugmented(rows: list[Row]) -> list[str]:
     configs = (candidate.config for row in rows for candidate in row.candidates)
     asked = any(config["model"]["frozen"] and config["training"]["augmentation"] != "none" for config in configs)
-    return ["A frozen encoder sees each image once, so training.augmentation has no effect with it."] * asked
+    return ["A frozen encoder sees each image once, so training.augmentation has no effect with it."] if asked else []
 
 
 def _unequal_search(rows: list[Row], trials: int) -> list[str]:
     """Equal draws are one candidate, so a small search space gives a method less than the others' budget."""
-    fewer = [
-        f"{row.label} {len(row.candidates)}"
-        for row in rows
-        if len(row.candidates) < trials and (not is_built_in(row.method) or method_named(row.method).search_space)
-    ]
+    fewer = [f"{row.label} {len(row.candidates)}" for row in rows if row.ranges and len(row.candidates) < trials]
     return [f"The {trials} trials gave some rows fewer distinct candidates: {'; '.join(fewer)}."] if fewer else []
 
 

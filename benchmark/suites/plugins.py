@@ -11,6 +11,7 @@ from pathlib import Path
 from shortcut_bench.core import code_versions
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.hidden_data import hiding_test_data
 from shortcut_bench.core.own_imports import forget, forget_namesakes, place_of, writing_no_bytecode
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.methods.shared.group_sources import GROUP_SOURCES
@@ -86,7 +87,7 @@ def _import_file(path: Path, version: str) -> None:
     sys.path.insert(0, str(path.parent))
     try:
         sys.modules[name] = module_from_spec(spec)
-        with writing_no_bytecode():
+        with writing_no_bytecode(), hiding_test_data():
             spec.loader.exec_module(sys.modules[name])
     except Exception as error:
         del sys.modules[name]

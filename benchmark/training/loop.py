@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from torch import Tensor
 
-from shortcut_bench.core.errors import RunError
+from shortcut_bench.core.errors import Diverged
 from shortcut_bench.nets.placement import using_threads
 from shortcut_bench.store.record import Curve
 from shortcut_bench.training.checkpoints import History
@@ -64,7 +64,7 @@ def train(
 
 def _note_loss(history: History, loss: float, stage: str) -> None:
     if not math.isfinite(loss):
-        raise RunError(f"the loss of {stage} became {loss} by step {history.steps}. Lower training.learning_rate.")
+        raise Diverged(f"the loss of {stage} became {loss} by step {history.steps}. Lower training.learning_rate.")
     history.curve = _extended(history.curve, history.steps, loss)
 
 

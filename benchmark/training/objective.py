@@ -47,8 +47,6 @@ class Objective(nn.Module):
     """Set once it is trained. A trained stage may be a setting of a later one."""
     _users_code: tuple[str, ...] = ()
     """The user's classes that went into it, which tell it from a stage with the same key."""
-    step_cost: ClassVar[float] = 1.0
-    """A built-in stage's work a step, in plain classifier steps. It only guides how jobs are packed."""
 
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define loss(self, batch)")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
-from shortcut_bench.core.settings import identity
+from shortcut_bench.core.settings import as_table
 from shortcut_bench.core.task import Split, tensor_digest
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.training.objective import Objective
@@ -38,17 +38,20 @@ class Recipe:
     is_snapshot: bool
     """Whether it is one length of a longer run at a constant rate."""
     plugin_version: str = ""
+    number: int = 0
+    """How many other stages of this class `fit` asked for first, so that an ensemble's members differ."""
 
     def seed_for(self, purpose: str) -> int:
-        return seed_from(self._contents, purpose)
+        """It depends on no data and no setting, so a change in how stages are keyed changes no result."""
+        return seed_from(self.seed, self.objective.__name__, self.number, purpose)
 
     def key(self) -> str:
-        """The same for all snapshots of one run. A plugin's source and the precision leave the seeds as they are."""
+        """The same for all snapshots of one run."""
         version = "" if is_built_in(self.objective) else self.plugin_version
-        return digest([self._contents, self.training.precision, version])
+        return digest([self.contents, self.number, version])
 
     def finished_key(self) -> str:
-        return digest([self._contents, self.steps, self.key()])
+        return digest([self.steps, self.key()])
 
     def earlier_stages(self) -> list[Objective]:
         return [value for value in _leaves(self.settings) if isinstance(value, Objective)]
@@ -66,15 +69,13 @@ class Recipe:
         return {part: Origin(name, dict(self.settings), path) for path, part in stage.named_modules()}
 
     @cached_property
-    def _contents(self) -> list[Any]:
+    def contents(self) -> str:
         # The split's weights carry class_balanced, and `steps` carries the length. Looking at a stage changes nothing.
-        left_out = ("class_balanced", "steps", "epochs", "precision", "stops")
+        left_out = ("class_balanced", "steps", "epochs", "stops", "auxiliary_rate", "auxiliary_decay")
         optimiser = {name: value for name, value in self.training.identity().items() if name not in left_out}
-        return [
-            [self.objective.__name__, self.objective.version, _key_part(self.settings)],
-            [self.model.identity(), optimiser, "snapshots" if self.is_snapshot else self.steps],
-            [self.seed, self.split.digest()],
-        ]
+        objective = [self.objective.__name__, self.objective.version, _key_part(self.settings)]
+        length = "snapshots" if self.is_snapshot else self.steps
+        return digest([objective, self.model.identity(), optimiser, length, self.seed, self.split.digest()])
 
 
 def is_built_in(objective: type) -> bool:
@@ -104,7 +105,7 @@ def _key_part(value: Any) -> Any:
     if isinstance(value, Split):
         return value.digest()
     if dataclasses.is_dataclass(value):
-        return identity(value)
+        return as_table(value)
     if isinstance(value, Mapping):
         return {name: _key_part(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""What a method trains with: each stage is cached under a key, and draws its randomness from that key."""
+"""What a method trains with: each stage is seeded, cached under a key, and resumed if it was interrupted."""
 
 import dataclasses
 import os
@@ -73,6 +73,8 @@ class Trainer:
     origins: WeakKeyDictionary[nn.Module, Origin] = field(default_factory=WeakKeyDictionary, init=False)
     """How each part of a finished stage can be built again."""
     seconds_in_stages: float = field(default=0.0, init=False)
+    _asked_for: dict[str, dict[str, int]] = field(default_factory=dict, init=False)
+    """By class name, the number of each different stage."""
     _users_classes: dict[type, int] = field(default_factory=dict, init=False)
 
     def stage(
@@ -89,22 +91,24 @@ class Trainer:
 
         length: how long it trains, as a multiple of a plain classifier's length.
         epochs: a snapshot after this many epochs instead. All snapshots come from one run at a constant rate.
-        training: changes to the training settings. A stage that is not the final classifier passes
-            `{"class_balanced": False}`.
+        training: changes to the training settings. A stage that only finds groups or a code passes
+            `trainer.training.auxiliary`.
         settings: JSON values, dataclasses, tensors and finished stages. They all enter the key.
         """
         config = dataclasses.replace(self.training, **(training or {}))
         if config.class_balanced:
             split = split.balanced_over(split.labels)
         if epochs is None:
-            steps = max(1, round(length * config.length(self._size_of(split))))
+            steps = max(1, round(length * config.length(len(split))))
         else:
             config = dataclasses.replace(config, schedule="constant")
-            steps = config.steps_in(epochs, self._size_of(split))
+            steps = config.steps_in(epochs, len(split))
         is_snapshot = epochs is not None
         recipe = Recipe(
             objective, settings, self.nets.settings, config, split, self.seed, steps, is_snapshot, self.plugin_version
         )
+        numbers = self._asked_for.setdefault(objective.__name__, {})
+        recipe = dataclasses.replace(recipe, number=numbers.setdefault(recipe.contents, len(numbers)))
         classes = self._users_code_in(recipe)
         started = time.monotonic()
         module = self._obtain(recipe, digest([recipe.key(), classes]) if classes else recipe.key())
@@ -151,9 +155,6 @@ class Trainer:
     def show(self, picture: Picture) -> None:
         """Save a picture with the run, unless the data is private."""
         self.pictures.append(picture)
-
-    def _size_of(self, split: Split) -> int:
-        return len(split)
 
     def _users_code_in(self, recipe: Recipe) -> tuple[str, ...]:
         """Which of a user's classes made this stage and those that it builds on. Two classes may share a name."""

@@ -1,11 +1,11 @@
 """Stage 1 of Chroma-VAE (Yang, Kirichenko, Goldblum and Wilson, 2022), which its two rows share."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
-from shortcut_bench.core.search import LogUniform, Range
+from shortcut_bench.core.search import Multiples, tuned
 from shortcut_bench.core.settings import NonNegative, Share
 from shortcut_bench.core.task import Split
 from shortcut_bench.methods.shared.losses import generalised_cross_entropy
@@ -47,9 +47,8 @@ class SupervisedVae(PlainVae):
 @dataclass(frozen=True)
 class SupervisedVaeMethod(VaeMethod):
     vae_fields = (*VaeMethod.vae_fields, "classification_weight", "head_input")
-    search_space: ClassVar[dict[str, Range]] = {**VaeMethod.search_space, "classification_weight": LogUniform(1, 200)}
 
-    classification_weight: NonNegative = 25.0
+    classification_weight: NonNegative = tuned(25.0, Multiples(0.1, 10))
     """Lambda. Too small and the shortcut stays in z2; too large and the label leaves it."""
     head_input: Literal["sample", "mean"] = "sample"
     """What the head reads while the VAE trains."""
@@ -79,4 +78,5 @@ class ChromaMethod(SupervisedVaeMethod):
 
     def stage_one(self, train: Split, trainer: Trainer) -> SupervisedVae:
         settings = self.stage_settings(self.z1_dim)
-        return trainer.stage(SupervisedVae, train, training={"class_balanced": False}, **settings)
+        training = trainer.training.with_adam | {"class_balanced": False}
+        return trainer.stage(SupervisedVae, train, training=training, **settings)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.needs import Need
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.search import LogUniform, tuned
 from shortcut_bench.core.settings import NonNegative, Probability
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.losses import membership
@@ -70,19 +70,12 @@ class PenalisedRisks(Objective):
 @dataclass(frozen=True)
 class EnvironmentMethod(Method):
     needs = (Need.TRAINING_GROUPS,)
-    rule = "worst_group"
     capturable = True
-    version = 2
     objective: ClassVar[type[PenalisedRisks]]
-    search_space: ClassVar[dict[str, Range]] = {
-        **LEARNING_RATES,
-        "penalty": LogUniform(0.1, 1e5),
-        "warm_up": LogUniform(1e-3, 1),
-    }
 
-    penalty: NonNegative = 100.0
+    penalty: NonNegative = tuned(100.0, LogUniform(0.1, 1e5))
     """Lambda: the weight of the penalty."""
-    warm_up: Probability = 0.1
+    warm_up: Probability = tuned(0.1, LogUniform(1e-3, 1))
     """The share of the steps, at the start, for which the penalty's weight is 1."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:

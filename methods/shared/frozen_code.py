@@ -7,16 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.settings import Count, added_later
+from shortcut_bench.core.settings import Count
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.convergence import train_until_converged
-from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
+from shortcut_bench.methods.shared.vae import PlainVae
 from shortcut_bench.nets.neighbours import NearestNeighbours
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Posterior
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective
-from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer
 
 MAX_NEIGHBOUR_BANK = 20_000
@@ -29,7 +28,6 @@ class LatentHead(Objective):
     on means would find it; the posterior's noise drowns that.
     """
 
-    step_cost = 0.02
     mean: Tensor
     log_variance: Tensor
 
@@ -48,16 +46,8 @@ class LatentHead(Objective):
 class TrainsHead:
     """For a method that may train a `LatentHead`. Name it before the method's other base."""
 
-    head_training: Literal["fixed", "converged"] = added_later("fixed")
+    head_training: Literal["fixed", "converged"] = "fixed"
     """`fixed` is a plain classifier's length and rate. `converged` goes on until the validation loss stops falling."""
-
-    def trains_head(self, training: TrainingSettings) -> bool:
-        return True
-
-    def run_identity(self, training: TrainingSettings) -> dict[str, Any]:
-        settings = super().run_identity(training)  # type: ignore[misc]
-        idle = () if self.trains_head(training) else ("head_training",)
-        return {name: value for name, value in settings.items() if name not in idle}
 
     def train_head(self, source: PlainVae, reads: slice, task: Task, trainer: Trainer) -> nn.Module:
         settings: dict[str, Any] = {"source": source, "start": reads.start, "stop": reads.stop}
@@ -82,11 +72,11 @@ class EitherHead(TrainsHead):
     neighbours: Count = 101
     """How many training codes vote in the `neighbours` head."""
 
-    def trains_head(self, training: TrainingSettings) -> bool:
-        return self.head == "mlp"
+    def blank_head(self, nets: Networks, inputs: int) -> nn.Module:
+        return nets.head(inputs) if self.head == "mlp" else NearestNeighbours(self.neighbours)
 
     def fit_head(self, source: PlainVae, reads: slice, task: Task, trainer: Trainer) -> nn.Module:
-        if self.trains_head(trainer.training):
+        if self.head == "mlp":
             return self.train_head(source, reads, task, trainer)
         train = task.train
         bank = torch.randperm(len(train), generator=trainer.generator("neighbour bank"))[:MAX_NEIGHBOUR_BANK]
@@ -94,13 +84,3 @@ class EitherHead(TrainsHead):
         if trainer.training.class_balanced:
             votes /= votes.sum(0).clamp_min(1)
         return NearestNeighbours(self.neighbours, source.posterior_of(train).mean[bank, reads], votes)
-
-
-@dataclass(frozen=True)
-class LatentHeadMethod(TrainsHead, VaeMethod):
-    pass
-
-
-@dataclass(frozen=True)
-class FrozenCodeMethod(EitherHead, LatentHeadMethod):
-    vae_fields = (*VaeMethod.vae_fields, "head", "neighbours", "head_training")

@@ -2,13 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.registry import Registry
-from shortcut_bench.core.search import Range
 from shortcut_bench.methods.shared.method import NAME_PATTERN
 
 if TYPE_CHECKING:
@@ -27,8 +26,6 @@ class GroupSource(ABC):
     source_label: ClassVar[str]
     version: ClassVar[int] = 1
     capturable: ClassVar[bool] = False
-    source_space: ClassVar[Mapping[str, Range]] = {}
-    """What `--trials` draws."""
     needs_pixels = False
 
     @abstractmethod

@@ -11,8 +11,8 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.package import users_classes
 from shortcut_bench.core.registry import Registry
-from shortcut_bench.core.search import LEARNING_RATES, Choice, Range
-from shortcut_bench.core.settings import identity, is_grid
+from shortcut_bench.core.search import Choice, Multiples, Range
+from shortcut_bench.core.settings import is_grid
 from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.training.settings import TrainingSettings
 
@@ -37,13 +37,17 @@ class Method(ABC):
     capturable: ClassVar[bool] = False
     """True if its steps read no Python state that changes, and draw only from `batch.generator`."""
     rule: ClassVar[str | None] = None
-    """Its own selection rule. None follows the suite's."""
-    search_space: ClassVar[Mapping[str, Range]] = LEARNING_RATES
-    """What `--trials` draws: its own fields, and `training.<field>`."""
+    """Its own selection rule. With None it follows the suite's, or `auto` if it is given group labels anyway."""
+    rule_without_groups = "worst_class"
+    """Its selection rule in the leaderboard's regime that has no group labels."""
+    search_space: ClassVar[Mapping[str, Range | None]] = {}
+    """Ranges for a random search, besides those of its `tuned` fields: of fields, or of `training.<field>`."""
     family: ClassVar[str] = ""
     """Tables draw a rule above the rows of a family."""
     vae_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that the suite's `[vae]` table fills, so that methods with a VAE are on the same footing."""
+    trains = True
+    """False if it has no optimiser, and so no learning rate to search."""
     always_balanced = False
     """True if its classifier weighs the classes equally whatever `training.class_balanced` says. Tables mark it."""
     bibtex = ""
@@ -52,8 +56,6 @@ class Method(ABC):
     """True if it looks inside its input, and so does not apply to a frozen encoder's features."""
     compares_shortcut_values = False
     """True if it takes a shortcut value to mean the same in every class. In a pair, it is then given such values."""
-    fits_on_validation = False
-    """True if it trains on `task.validation`. That is then half of the split, and it is selected on the other."""
     refit_on_both = False
     """True to call `fit` once more after selection has scored it, with both halves of the validation set."""
 
@@ -72,19 +74,8 @@ class Method(ABC):
         return nets.classifier()
 
     def cost(self) -> float:
-        """A guess at the work outside the shared stage, in plain classifiers. It only guides how jobs are packed.
-
-        This and `shared_stage` are for plugins, whose `fit` the planner never calls. Ours are rehearsed.
-        """
-        return 1.0
-
-    def shared_stage(self) -> tuple[Any, float] | None:
-        """A JSON value that is equal for runs that share a costly stage, and that stage's cost."""
-        return None
-
-    def run_identity(self, training: TrainingSettings) -> dict[str, Any]:
-        """The settings that enter a run's id."""
-        return identity(self)
+        """A guess at its work, in plain classifiers. It only guides how runs are packed into jobs."""
+        return 1.0 if self.trains else 0.0
 
 
 M = TypeVar("M", bound=type[Method])
@@ -100,14 +91,18 @@ _BUILT_IN = (
     "my_model",
 )
 METHODS: Registry[type[Method]] = Registry("method", {name: f"shortcut_bench.methods.{name}" for name in _BUILT_IN})
+_RESERVED = {*Method.__annotations__, "training", "method", "selection", "shown"}
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_-]*"
 
 
-def search_space_of(method: type[Method]) -> dict[str, Range]:
-    """`Choice([a, b])` means `Choice(a, b)`, unless the list is itself a value of that setting."""
-    space = dict(method.search_space)
+def search_space_of(method: type[Method]) -> dict[str, Range | Multiples]:
+    """Its own ranges. `Choice([a, b])` means `Choice(a, b)`, unless the list is itself a value of that setting."""
+    declared = {field.name: field.metadata.get("range") for field in dataclasses.fields(method)}
+    declared.update(method.search_space)
+    space: dict[str, Any] = {name: values for name, values in declared.items() if values is not None}
     for name, values in space.items():
-        if not hasattr(values, "at") or (isinstance(values, Choice) and not values.options):
+        is_range = hasattr(values, "at") or isinstance(values, Multiples)
+        if not is_range or (isinstance(values, Choice) and not values.options):
             raise InputError(
                 f"the search_space of {method.name} gives no range for {name!r}.\n"
                 "Give Choice(a, b), Uniform(low, high) or LogUniform(low, high)."
@@ -135,7 +130,7 @@ def register(name: str, *, label: str | None = None) -> Callable[[M], M]:
             raise InputError(f"the method {name!r} has no `fit`.\nDefine `fit(self, task, trainer)`.")
         if "__dataclass_fields__" not in vars(method):
             dataclass(frozen=True)(method)
-        if reserved := {field.name for field in dataclasses.fields(method)} & {*Method.__annotations__, "training"}:
+        if reserved := {field.name for field in dataclasses.fields(method)} & _RESERVED:
             raise InputError(
                 f"the method {name!r} cannot have a setting called {min(reserved)!r}.\n"
                 "To set that attribute of Method, leave out the type annotation; otherwise rename it."

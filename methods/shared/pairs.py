@@ -13,7 +13,7 @@ from shortcut_bench.core.settings import field_types
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.group_sources import GROUP_SOURCES, TRUE_GROUPS, GroupSource
 from shortcut_bench.methods.shared.losses import membership
-from shortcut_bench.methods.shared.method import METHODS, Method
+from shortcut_bench.methods.shared.method import METHODS, Method, search_space_of
 from shortcut_bench.training.trainer import Trainer
 
 PAIR = "+"
@@ -27,8 +27,7 @@ class Pair(GroupSource, Method):
 
     source: ClassVar[type[GroupSource]]
     robust: ClassVar[type[Method]]
-    has_users_part: ClassVar[bool]
-    rule = INFERRED_GROUPS
+    rule = rule_without_groups = INFERRED_GROUPS
 
     def __post_init__(self) -> None:
         # Either part may refuse its settings, which should be said before anything trains.
@@ -102,7 +101,7 @@ def _robust_method(name: str) -> type[Method]:
 
 def _source_fields(source: type[GroupSource], robust: type[Method]) -> dict[str, str]:
     """From the source's names for its settings to the pair's."""
-    return {name: _CLASH_PREFIX * (name in field_types(robust)) + name for name in field_types(source)}
+    return {name: _CLASH_PREFIX + name if name in field_types(robust) else name for name in field_types(source)}
 
 
 @cache
@@ -112,7 +111,7 @@ def _pair(name: str, source: type[GroupSource], robust: type[Method]) -> type[Me
         (
             renamed.get(field.name, field.name),
             field_types(part)[field.name],
-            dataclasses.field(default=field.default, default_factory=field.default_factory, metadata=field.metadata),
+            dataclasses.field(default=field.default, default_factory=field.default_factory),
         )
         for part, renamed in ((source, names), (robust, {}))
         for field in dataclasses.fields(part)
@@ -123,20 +122,15 @@ def _pair(name: str, source: type[GroupSource], robust: type[Method]) -> type[Me
         "label": f"{source.source_label} + {robust.label}",
         "source": source,
         "robust": robust,
-        "has_users_part": not is_built_in(name),
         "needs": tuple(need for need in robust.needs if need not in _GROUP_NEEDS),
         "capturable": source.capturable and robust.capturable,
         "needs_pixels": source.needs_pixels or robust.needs_pixels,
-        "fits_on_validation": robust.fits_on_validation or Need.VALIDATION_GROUPS in robust.needs,
         "always_balanced": robust.always_balanced,
         "vae_fields": robust.vae_fields,
-        "search_space": {
-            **robust.search_space,
-            **{names.get(key, key): each for key, each in source.source_space.items()},
-        },
+        # Its rule compares trials on the inferred groups, so these must be the same in all: the source is not searched.
+        "search_space": search_space_of(robust),
+        "refit_on_both": robust.refit_on_both,
     }
-    if "refit_on_both" not in field_types(robust):
-        attributes["refit_on_both"] = robust.refit_on_both
     if robust.blank is not Method.blank:
         attributes["blank"] = lambda self, nets: self.robust_part().blank(nets)
     return dataclasses.make_dataclass("Pair", fields, bases=(Pair,), namespace=attributes, frozen=True, kw_only=True)

@@ -82,7 +82,7 @@ class PastedWindows(Objective):
         donors: Tensor,
         places: Tensor,
         side: float,
-        ways: Sequence[Way] = ("window",),
+        ways: Sequence[Way],
     ) -> None:
         super().__init__()
         self.classifier, self.donors, self.ways = nets.classifier(), Pools([donors]), ways

@@ -27,8 +27,6 @@ SHALLOW_TRAINING = {
 class ShallowNetwork(Objective):
     """Each feature is the strongest or the mean response to a window of 7×7 pixels, wherever that lies."""
 
-    step_cost = 0.7
-
     def __init__(self, nets: Networks, train: Split, width: int, q: float) -> None:
         super().__init__()
         first, second = nn.Conv2d(2 * train.images.shape[1], width, 3, padding=1), nn.Conv2d(width, width, 3, 2, 1)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from shortcut_bench.core.search import LEARNING_RATES, LogUniform, Range
+from shortcut_bench.core.search import Multiples, tuned
 from shortcut_bench.core.settings import Count, Positive
 from shortcut_bench.core.task import Split
 from shortcut_bench.methods.shared.method import Method
@@ -21,20 +21,20 @@ from shortcut_bench.training.objective import Objective
 class VaeMethod(Method):
     capturable = True
     vae_fields: ClassVar[tuple[str, ...]] = ("latent_dim", "beta", "length")
-    search_space: ClassVar[dict[str, Range]] = {**LEARNING_RATES, "beta": LogUniform(0.1, 4)}
 
     latent_dim: Count = 64
     """How many dimensions the code z has."""
-    beta: Positive = 0.25
+    beta: Positive = tuned(0.25, Multiples(0.25, 4))
     """The weight of the KL term, against squared error summed over pixels."""
     length: Positive = 3.0
     """How long the VAE trains, as a multiple of a plain classifier's length."""
 
+    def cost(self) -> float:
+        return 3 * self.length
+
 
 class PlainVae(Objective):
     """A VAE trained without labels."""
-
-    step_cost = 3.0
 
     def __init__(self, nets: Networks, train: Split, latent_dim: int, beta: float) -> None:
         super().__init__()

@@ -23,7 +23,6 @@ def test_the_nearest_neighbour_head_keeps_the_contract():
 
 
 def test_the_stages_that_the_defaults_do_not_reach_keep_the_contract(monkeypatch):
-    check_method("afr", refit="full_batch", refit_steps=30)
     monkeypatch.setattr(cues, "one_sided_values", lambda train, rare: torch.arange(train.n_shortcuts) == 1)
     check_method("shallow_first")
 

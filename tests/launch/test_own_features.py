@@ -173,13 +173,8 @@ def test_groups_for_a_few_rows_serve_dfr_and_the_figures_by_group(sweep):
 def test_with_groups_in_the_test_rows_alone_nothing_is_chosen_by_group(sweep):
     table, _ = write_rows(sweep.folder)
     table.assign(group=table.group.where(table.split == "test")).to_csv(sweep.folder / "t.csv")
-    assert (
-        suite_of(sweep, ARRAY | {"allow_blank_groups": True}).run("--methods", "naive_class,dfr,jtt_tuned", *BRIEF) == 0
-    )
-    assert [figure(sweep, name).status for name in ("naive_class", "dfr", "jtt_tuned")] == [
-        "done",
-        *["not_applicable"] * 2,
-    ]
+    assert suite_of(sweep, ARRAY | {"allow_blank_groups": True}).run("--methods", "naive_class,dfr", *BRIEF) == 0
+    assert (figure(sweep, "naive_class").rule, figure(sweep, "dfr").status) == ("worst_class", "not_applicable")
 
 
 def run_on(sweep, make, **splits):

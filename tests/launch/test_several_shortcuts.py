@@ -90,7 +90,7 @@ def test_the_labels_enter_a_runs_id_by_position():
     both, colour, patch = ids(planned())
     assert len({both, colour, patch}) == 3
     assert ids(planned("shortcut.order=[patch,colour]")) == [both, patch, colour]
-    assert ids(planned("methods.group_dro.group_labels=patch")) == [patch, colour, patch]
+    assert ids(planned("methods.group_dro.group_labels=patch")) == [patch] * 3
 
 
 def test_set_and_grids_reach_into_each_shortcut():

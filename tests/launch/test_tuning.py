@@ -9,6 +9,10 @@ from small_sweeps import Sweep
 
 import shortcut_bench as sb
 from shortcut_bench.cli import main
+from shortcut_bench.datasets.preparation import prepare
+from shortcut_bench.methods.dfr import DeepFeatureReweighting
+from shortcut_bench.runs.context import Context
+from shortcut_bench.runs.execute import execute_runs
 from shortcut_bench.store.store import MODEL
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.tensor_files import decode_tensors
@@ -38,15 +42,9 @@ def test_each_seed_stops_at_its_own_best_step_and_the_row_is_marked(grouped):
     ]
 
 
-def test_without_being_asked_nothing_stops_early(grouped):
-    assert grouped.run(*PEAKING[:4], "--selection", "worst_group") == 0
-    row = row_of(grouped, "peaking")
-    assert (row["mean"], row["stopped_at"], row["given"]) == ("0.0000", "", "nothing")
-
-
 def test_report_switches_to_another_rules_stopping_point_without_training(grouped, monkeypatch):
     # Validation is cut to 6 + 0 of each class, where reading the group is never wrong, so the last step ties and wins.
-    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING) == 0
+    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING, "--selection", "train_accuracy") == 0
     assert [row_of(grouped, "peaking")[key] for key in ("mean", "stopped_at", "given")] == ["0.0000", "50", "nothing"]
     monkeypatch.setattr(sb.Trainer, "stage", None)
     assert grouped.run("--selection", "worst_group", command="report") == 0
@@ -57,11 +55,11 @@ def test_report_switches_to_another_rules_stopping_point_without_training(groupe
 
 
 def test_a_damaged_file_of_another_step_makes_the_run_again(grouped):
-    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING) == 0
+    assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING, "--selection", "train_accuracy") == 0
     (path,) = grouped.store.folder.glob("runs/*/*.step-8.npz")
     whole = path.read_bytes()
     path.write_bytes(b"")
-    assert grouped.run(*PEAKING) == 0
+    assert grouped.run(*PEAKING, "--selection", "train_accuracy") == 0
     assert len(path.read_bytes()) == len(whole)
 
 
@@ -84,35 +82,6 @@ def test_a_method_that_reads_validation_data_is_selected_on_the_other_half(group
     ]
     assert reader.notes == ["It read 12."]
     assert set(half["validation"].image_ids) == set(half["group_select"].image_ids)
-
-
-def test_dfr_is_selected_on_one_half_and_then_refitted_on_both(grouped):
-    assert (
-        grouped.run(
-            "--methods",
-            "dfr",
-            *WHOLE,
-            *sets("methods.dfr.refit_on_both=[false, true]", "methods.dfr.inverse_strength=10", "methods.dfr.fits=2"),
-        )
-        == 0
-    )
-    half, both = (grouped.store.read_predictions(record) for record in all_records(grouped))
-    assert (half["group_select"].scores == both["group_select"].scores).all()
-    assert (half["test_anti"].scores != both["test_anti"].scores).any()
-
-
-@pytest.mark.parametrize("blind", [True, False])
-def test_with_every_test_label_changed_the_models_are_the_same(tmp_path, plain_environment, blind):
-    def weights(flipped):
-        sweep = write_grouped_table(Sweep(tmp_path / str(flipped)), flip_test_labels=flipped)
-        changes = sets(
-            f"training.test_blind={blind}", "training.stops=3", "training.steps=9", "methods.dfr.inverse_strength=1"
-        )
-        assert sweep.run("--methods", "jtt,xrm,dfr" if blind else "jtt", *WHOLE, *changes) == 0
-        files = (sweep.store.read_file(record, MODEL) for record in all_records(sweep))
-        return torch.cat([tensor.flatten() for file in files for _, tensor in sorted(decode_tensors(file)[0].items())])
-
-    assert torch.equal(weights(False), weights(True)) == blind
 
 
 def assert_searched_on_one_seed(sweep):
@@ -164,21 +133,6 @@ def test_a_search_whose_candidates_all_fail_repeats_nothing(grouped):
     assert [(record.status, record.seed) for record in all_records(grouped)] == [("failed", 0)] * 2
 
 
-def test_selecting_on_the_whole_validation_set_never_reuses_runs_that_selected_on_half(grouped):
-    write_grouped_table(grouped, train=(6, 6))
-    assert grouped.run(*PEAKING) == grouped.run(*PEAKING, *WHOLE) == 0
-    sizes = [len(grouped.store.read_predictions(record)["group_select"].labels) for record in all_records(grouped)]
-    assert sorted(sizes) == [12, 24]
-
-
-def test_a_suites_own_number_of_stopping_points_holds_for_the_tuned_rows_too():
-    def stops(*overrides):
-        rows = make_plan(Request(methods=["jtt", "jtt_tuned", "lisa"], overrides=overrides)).rows
-        return [row.candidates[0].config["training"]["stops"] for row in rows]
-
-    assert (stops(), stops("training.stops=3")) == ([0, 12, 12], [3, 3, 3])
-
-
 @pytest.mark.slurm
 def test_a_search_on_slurm_is_one_command_and_its_features_are_encoded_first(on_slurm, capsys):
     write_grouped_table(on_slurm)
@@ -193,3 +147,41 @@ def test_a_search_on_slurm_is_one_command_and_its_features_are_encoded_first(on_
     assert len([record for record in all_records(on_slurm) if record.method == "peaking"]) == 5
     (log,) = on_slurm.store.folder.glob("jobs/*/prepare-*/*log.out")
     assert "Encoding images" in log.read_text()
+
+
+def test_by_default_a_row_is_balanced_and_stopped_early_by_the_worst_group(grouped):
+    assert grouped.run(*PEAKING[:4]) == 0
+    row = row_of(grouped, "peaking")
+    assert (row["mean"], row["rule"], row["class_balanced"]) == ("100.0000", "worst_group", "true")
+
+
+def test_without_groups_every_row_is_selected_by_the_worst_class(sweep):
+    assert sweep.run("--methods", "naive_class,jtt,xrm", *sets("shortcut.kind=none", "training.steps=9")) == 0
+    rows = sb.load_results(sweep.store.folder)
+    assert set(rows.rule) == {"worst_class"} and set(rows.given) == {"nothing"}
+
+
+def test_dfr_is_selected_on_one_half_and_then_refitted_on_both(grouped, monkeypatch):
+    sizes, refit = [], DeepFeatureReweighting.refit
+    monkeypatch.setattr(DeepFeatureReweighting, "refit", lambda *given: sizes.append(len(given[1])) or refit(*given))
+    plan = make_plan(Request(str(grouped.suite), methods=["dfr"], overrides=["training.stops=0"]))
+    data = prepare(plan.variants[0].data, plan.variants[0].shortcut, grouped.folder, grouped.folder)
+    (record,) = execute_runs(list(plan.runs()), data, Context(grouped.store, grouped.folder, "tiny"))
+    assert sizes == [12, 24] and len(grouped.store.read_predictions(record)["group_select"].labels) == 12
+
+
+def test_with_every_test_label_changed_the_models_are_the_same(tmp_path, plain_environment):
+    def weights(flipped):
+        sweep = write_grouped_table(Sweep(tmp_path / str(flipped)), flip_test_labels=flipped)
+        assert sweep.run("--methods", "jtt,xrm,dfr", *sets("training.stops=3", "training.steps=9")) == 0
+        files = (sweep.store.read_file(record, MODEL) for record in all_records(sweep))
+        return torch.cat([tensor.flatten() for file in files for _, tensor in sorted(decode_tensors(file)[0].items())])
+
+    assert torch.equal(weights(False), weights(True))
+
+
+def test_a_trial_that_diverges_loses_and_leaves_the_row_whole(grouped):
+    rates = sets("training.optimizer=sgd", "training.learning_rate=[1e30, 0.01]")
+    assert grouped.run("--methods", "naive_class", *rates) == 0
+    row = row_of(grouped, "naive_class")
+    assert (row["status"], row["setting"]) == ("done", "training.learning_rate = 0.01")

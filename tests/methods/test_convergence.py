@@ -7,9 +7,6 @@ from shortcut_bench.methods.shared import convergence
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.vae import PlainVae
 from shortcut_bench.nets.vae import Posterior
-from shortcut_bench.suites.loading import load_suite
-from shortcut_bench.suites.names import built_in_suites
-from shortcut_bench.suites.planning import Request, make_plan
 
 
 @pytest.mark.parametrize(
@@ -28,28 +25,6 @@ def test_training_doubles_until_two_doublings_do_not_help(tmp_path, monkeypatch,
     stage = convergence.train_until_converged(trainer, CrossEntropy, toy_task().train, lambda stage: next(scripted))
     assert [log.steps for log in trainer.logs] == [1, 2, 4, 8, 16][:tried]
     assert (stage.stage_key, bool(trainer.notes)) == (trainer.logs[kept].key, noted)
-
-
-@pytest.mark.parametrize("suite", built_in_suites())
-def test_every_paper_preset_and_no_quick_one_trains_its_heads_to_convergence(suite):
-    trained = [load_suite(suite, preset)[0].vae.get("head_training") for preset in ("paper", "quick")]
-    assert trained == ["converged", None]
-
-
-@pytest.mark.parametrize(
-    ("sets", "changed"),
-    [
-        (["vae.head=neighbours"], []),
-        (["vae.head=mlp"], ["naive_independent", "chroma_z2"]),
-        (["vae.head=neighbours", "training.class_balanced=true"], ["chroma_z1"]),
-    ],
-)
-def test_converging_changes_the_ids_of_only_the_runs_that_train_a_head(sets, changed):
-    fixed, converged = (
-        {row.name: row.candidates[0].run_ids for row in make_plan(Request(overrides=[*sets, way])).rows}
-        for way in ("vae.head_training=fixed", "vae.head_training=converged")
-    )
-    assert [name for name in fixed if fixed[name] != converged[name]] == changed
 
 
 def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_path, monkeypatch):

@@ -7,13 +7,12 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from toys import NETS, TINY_SETS, first_batch, same_weights, toy_task, toy_trainer
 
-from shortcut_bench import CrossEntropy, Need, NotApplicable, Split
+from shortcut_bench import Need, NotApplicable, Split
 from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.methods.afr import doubt_weights
+from shortcut_bench.methods.afr import FullBatchLastLayer, doubt_weights
 from shortcut_bench.methods.group_dro import WorstGroupLoss
 from shortcut_bench.methods.lff import BiasedAndDebiased
-from shortcut_bench.methods.shared.afr_draws import AnchoredLastLayer
 from shortcut_bench.methods.shared.groups import equal_subsample
 from shortcut_bench.methods.shared.losses import generalised_cross_entropy
 from shortcut_bench.methods.shared.method import METHODS
@@ -81,7 +80,7 @@ def test_dfr_solves_the_l1_logistic_regression_on_the_raw_features():
     # |w| + 8 log(1 + exp(-w)) is least at w = log 7. Feature 0 has mean 5 and deviation 2.
     labels = torch.tensor([0, 0, 1, 1] * 2)
     features = torch.stack([3.0 + 4 * labels, torch.tensor([0.0, 1] * 4)], dim=1)
-    weight, bias = METHODS.get("dfr")().refit(features, labels, [torch.ones(8, dtype=torch.bool)], balanced=False)
+    weight, bias = METHODS.get("dfr")().refit(features, labels, [torch.ones(8, dtype=torch.bool)], False, features)
     assert (weight[1] - weight[0]).tolist() == pytest.approx([math.log(7) / 2, 0], abs=0.01)
     assert (bias[1] - bias[0]).item() == pytest.approx(-5 * math.log(7) / 2, abs=0.05)
 
@@ -104,7 +103,7 @@ def test_a_run_shows_its_progress_outside_the_loop(tmp_path):
     data = prepare(plan.variants[0].data, plan.variants[0].shortcut, tmp_path, tmp_path)
     execute_runs(list(plan.runs()), data, Context(Store(tmp_path), tmp_path, plan.suite, "cpu", progress=events.append))
     shown = {(event.stage, event.step, event.steps) for event in events}
-    assert {("fitting regressions", 9, 10), ("scoring stopping points", 1, 2), ("testing", 2, 3)} <= shown
+    assert {("fitting regressions", 19, 20), ("scoring stopping points", 1, 2), ("testing", 2, 3)} <= shown
 
 
 def test_dfr_keeps_the_features_of_erm(tmp_path):
@@ -121,15 +120,6 @@ def test_afr_weighs_by_doubt_and_by_class():
     assert weights.tolist() == pytest.approx([1 / 9, 4 / 9, 4 / 9])
 
 
-def test_afr_pulls_towards_the_old_layer():
-    train = toy_task().train
-    first = CrossEntropy(NETS, train)
-    always(first.classifier, [0.5, 0.5])
-    objective = AnchoredLastLayer(NETS, train, first, pull=0.25)
-    objective.layer.bias.data += 3
-    assert objective.loss(first_batch(train)).item() == pytest.approx(math.log(2) + 0.25 * 18)
-
-
 def test_generalised_cross_entropy():
     scores, labels = torch.tensor([[0.25, 0.75]]).log(), torch.tensor([0])
     assert generalised_cross_entropy(scores, labels, 0.5).item() == pytest.approx((1 - 0.5) / 0.5)
@@ -137,7 +127,7 @@ def test_generalised_cross_entropy():
 
 
 def test_lff_weighs_by_running_losses_scaled_by_their_class():
-    objective = BiasedAndDebiased(NETS, split_of([0, 0, 1], [0, 0, 0]), q=0.7, decay=0.7)
+    objective = BiasedAndDebiased(NETS, split_of([0, 0, 1], [0, 0, 0]), q=0.7, decay=0.7, biased_weight=1)
     objective.running_losses[:] = torch.tensor([[1.0, 4.0, 1.0], [2.0, 1.0, 1.0]])
     weights = objective.difficulty(torch.tensor([[1.0, 11.0], [12.0, 1.0]]), torch.tensor([0, 2]))
     # Example 0 runs at 1 of its class's 4, and 5 of 5. Example 2 is its class's largest in both.
@@ -175,14 +165,6 @@ def test_xrms_flips_favour_no_class_when_examples_are_drawn_many_times():
     assert 25 < flipped_from(0) == flipped_from(1) < 55
 
 
-def test_xrms_twins_can_have_large_batches_without_momentum(tmp_path):
-    trainer = toy_trainer(tmp_path)
-    trainer.stage = Mock(wraps=trainer.stage)
-    METHODS.get("xrm")(twin_batch_size=64).fit(toy_task(), trainer)
-    *twins, last = (call.kwargs.get("training", {}) for call in trainer.stage.call_args_list)
-    assert [(each["batch_size"], each["momentum"]) for each in twins] == [(64, 0)] * 2 and not last
-
-
 def test_sitar_uses_the_absolute_class_weighted_correlation():
     means = torch.randn(12, 5, generator=torch.Generator().manual_seed(0))
     labels = torch.tensor([0] * 9 + [1] * 3)
@@ -202,3 +184,18 @@ def test_sitar_adds_the_disagreement_that_its_noise_causes():
     shake = 3 * label_correlation(posterior.mean, twin.labels, 2) * twin.noise_like(z)
     expected = 10 * shake.square().sum(1).mean().item()
     assert (objective.loss(first_batch(train)) - without).item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_afr_pulls_towards_the_old_layer():
+    held_out = Split(torch.ones(4, 3), torch.tensor([0, 1, 0, 1]), 2).sampled_by(torch.full((4,), 0.25))
+    objective = FullBatchLastLayer(NETS, held_out, torch.zeros(2, 3), torch.zeros(2), pull=0.25)
+    objective.layer.bias.data += 3
+    assert objective.loss(None).item() == pytest.approx(math.log(2) + 0.25 * 18)
+
+
+@pytest.mark.parametrize(("optimizer", "weight"), [("adam", 0.5), ("sgd", 1)])
+def test_lffs_factor_of_q_never_changes_the_rate_of_sgd(tmp_path, optimizer, weight):
+    trainer = toy_trainer(tmp_path, optimizer=optimizer)
+    trainer.stage = Mock(wraps=trainer.stage)
+    METHODS.get("lff")(q=0.5).fit(toy_task(), trainer)
+    assert trainer.stage.call_args.kwargs["biased_weight"] == weight

@@ -214,21 +214,12 @@ def test_cncs_anchors_are_rightly_guessed_and_of_each_guess_equally_often(tmp_pa
     assert trainer.stage.call_args.args[1].weights.tolist() == [0.5, 0.5, 0, 1, 0]
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [
-        ("ula", {}),
-        ("george", {"erm_rate": 0.01}),
-        ("spare", {"identify_rate": 0.01}),
-        ("fg_ccdb", {"identify_rate": 0.01}),
-        ("xrm", {"own_twin_rates": (0.01,)}),
-    ],
-)
-def test_candidates_share_the_stages_that_find_their_groups(tmp_path, name, settings):
+@pytest.mark.parametrize("name", ["ula", "george", "spare", "fg_ccdb", "xrm", "jtt", "eiil", "cnc"])
+def test_candidates_share_the_stages_that_find_their_groups(tmp_path, name):
     train, keys = split_of(torch.randn(20, 2), [0, 1] * 10), []
     for training in ({"learning_rate": 0.1}, {"learning_rate": 0.001, "weight_decay": 0.1}):
-        trainer = toy_trainer(tmp_path, nets=PAIRS_OF_NUMBERS, **training)
-        METHODS.get(name)(**settings).fit(Task(train, train), trainer)
+        trainer = toy_trainer(tmp_path, nets=PAIRS_OF_NUMBERS, auxiliary_rate=0.01, auxiliary_decay=0.0, **training)
+        METHODS.get(name)().fit(Task(train, train), trainer)
         keys.append([log.key for log in trainer.logs])
     assert keys[0][:-1] == keys[1][:-1] != [] and keys[0][-1] != keys[1][-1]
 

@@ -23,8 +23,6 @@ pytestmark = pytest.mark.usefixtures("own_registries", "no_figures")
 
 @dataclass(frozen=True)
 class BrightCorner(sb.GroupSource):
-    source_space = {"eta": sb.Choice(250), "training.weight_decay": sb.Choice(0.5)}  # noqa: RUF012
-
     eta: int = 254
 
     def __post_init__(self):
@@ -134,13 +132,13 @@ def test_dfr_in_a_pair_refits_on_inferred_groups_of_half_of_the_validation_split
     seen = []
     monkeypatch.setattr(METHODS.get("dfr"), "fit", lambda self, task, trainer: seen.append(task) or torch.nn.Identity())
     _, trainer = fit("jtt+dfr", tmp_path)
-    half = Tasks(toy_data(2, 3), "cpu").for_needs((), halved=True).validation
+    half = Tasks(toy_data(2, 3), "cpu").for_needs(()).validation
     assert len(half) == 48 and torch.equal(seen[0].group_validation.images, half.images)
     assert torch.equal(seen[0].group_validation.groups, trainer.inferred[0].applied_to(half).groups)
     assert seen[0].train.declared_groups is None
 
 
-def test_a_pair_has_the_settings_grids_and_search_spaces_of_both_parts():
+def test_a_pair_has_the_settings_and_grids_of_both_parts_and_searches_only_its_method():
     row = row_of("eiil+lisa", "methods.eiil.identify_epochs=[1, 2]", "methods.lisa.within_class=0.25")
     found = [
         (each.config["method"]["identify_epochs"], each.config["method"]["within_class"]) for each in row.candidates
@@ -148,8 +146,8 @@ def test_a_pair_has_the_settings_grids_and_search_spaces_of_both_parts():
     assert (row.label, row.rule, row.needs, found) == ("EIIL + LISA", "inferred_groups", [], [(1, 0.25), (2, 0.25)])
     sb.register_group_source("corner")(BrightCorner)
     config = row_of("corner+group_dro", trials=2).candidates[-1].config
-    assert (config["method"]["source_eta"], config["training"]["weight_decay"]) == (250, 0.5)
-    assert config["method"]["eta"] < 1
+    assert config["method"]["source_eta"] == 254 and 0.01 != config["method"]["eta"] < 1
+    assert "identify_epochs" not in row_of("jtt+rwg", trials=2).ranges
 
 
 def test_our_methods_table_does_not_reach_a_users_source_of_its_name():

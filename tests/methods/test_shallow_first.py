@@ -4,11 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from small_sets import prepared
-from toys import NETS, first_batch, toy_trainer
+from toys import NETS, first_batch, same_weights, toy_task, toy_trainer
 
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shallow_first import ShallowAnswers, ShallowFirst
 from shortcut_bench.methods.shared.cues import Cue, balanced, one_sided_values, sharpened
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.pasting import PastedWindows, tone_curves, with_amplitudes_of
 from shortcut_bench.methods.shared.settling import in_the_gap, settled
 from shortcut_bench.nets.networks import Networks
@@ -95,7 +96,7 @@ def test_half_of_a_batch_gets_a_donors_window_and_keeps_its_label():
     images = torch.zeros(5, 3, 16, 16, dtype=torch.uint8)
     images[4] = 255
     train, seen = Split(images, torch.tensor([0, 0, 0, 0, 1]), 2), []
-    objective = PastedWindows(NETS, train, train.labels == 1, torch.tensor([[0.25, 0.75]] * 5), side=0.25)
+    objective = PastedWindows(NETS, train, train.labels == 1, torch.tensor([[0.25, 0.75]] * 5), 0.25, ["window"])
     objective.classifier.forward = lambda pasted: seen.append(pasted) or torch.tensor([[50.0, 0]] * 4)
     assert objective.loss(first_batch(train, 4)) == 0
     expected = torch.zeros(4, 3, 16, 16)
@@ -148,3 +149,11 @@ def test_it_takes_no_cue_that_comes_in_degrees_for_a_shortcut(tmp_path):
     noise = torch.randn(3000, 3, 8, 8, generator=torch.Generator().manual_seed(0))
     cues, notes = looked_at(tmp_path, 0.48 + 0.04 * labels[:, None, None, None] + 0.2 * noise, labels)
     assert not cues and "no cue" in notes[0]
+
+
+def test_with_no_cue_it_is_a_class_balanced_naive_class(tmp_path):
+    task = toy_task()
+    plain = METHODS.get("naive_class")().fit(task, toy_trainer(tmp_path / "a", class_balanced=True))
+    trainer = toy_trainer(tmp_path / "b")
+    ours = METHODS.get("shallow_first")(most_in_gap=0.0, shallow_length=0.1, rounds=0).fit(task, trainer)
+    assert "no cue" in trainer.notes[-1] and same_weights(plain, ours)

@@ -87,11 +87,11 @@ def test_neighbours_vote():
 
 def test_jtt_counts_the_first_models_mistakes_alpha_times(tmp_path):
     task, trainer = toy_task(), toy_trainer(tmp_path)
-    first = trainer.stage(CrossEntropy, task.train, epochs=0.2).classifier
+    first = trainer.stage(CrossEntropy, task.train, epochs=0.01).classifier
     wrong = trainer.predict(first, task.train.images).argmax(1) != task.train.labels
     assert 0 < wrong.sum() < len(wrong)
     expected = trainer.stage(CrossEntropy, task.train.sampled_by(1 + 6 * wrong)).classifier
-    assert same_weights(METHODS.get("jtt")(identify_epochs=0.2, upweight=7.0).fit(task, trainer), expected)
+    assert same_weights(METHODS.get("jtt")(identify_epochs=0.01, upweight=7.0).fit(task, trainer), expected)
 
 
 def test_partial_reconstructions_vary_only_the_part_that_is_drawn(tmp_path):
@@ -104,6 +104,10 @@ def test_partial_reconstructions_vary_only_the_part_that_is_drawn(tmp_path):
     assert (picture.images[0, 0] == task.train.images[0].numpy()).all()
 
 
+def as_set(images):
+    return {image.tobytes() for image in images}
+
+
 @pytest.mark.parametrize("name", METHODS.built_in)
 def test_no_method_can_reach_a_test_split_or_an_undeclared_group_label(name):
     needs, data = METHODS.get(name).needs, toy_data(2, 3)
@@ -111,7 +115,7 @@ def test_no_method_can_reach_a_test_split_or_an_undeclared_group_label(name):
     allowed = [SHORTCUT_FREE_TRAIN if name == "invariant" else TRAIN, VALIDATION, GROUP_FIT if name == "dfr" else None]
     for field, source in zip(fields(Task), allowed, strict=True):
         split = getattr(task, field.name)
-        assert split is None if source is None else (split.images.numpy() == data.splits[source].images).all()
+        assert split is None if source is None else as_set(split.images.numpy()) <= as_set(data.splits[source].images)
     given_groups = ("group_dro", "subg", "rwg", "lisa", "logit_adjustment", "irm", "vrex", "dann")
     assert (task.train.declared_groups is not None) == (name in given_groups)
     assert task.validation.declared_groups is None

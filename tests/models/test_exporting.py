@@ -10,13 +10,12 @@ from torch import nn
 import shortcut_bench as sb
 from shortcut_bench.cli import main
 from shortcut_bench.methods.shared.method import METHODS
-from shortcut_bench.methods.shared.rehearsal import untrained_predictor
 from shortcut_bench.models.exporting import exported
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
+from shortcut_bench.nets.neighbours import NearestNeighbours
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.training.settings import TrainingSettings
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +40,9 @@ def test_every_kind_of_built_in_predictor_is_exported_for_any_batch():
     methods = [METHODS.get(name)() for name in METHODS.built_in] + [METHODS.get("chroma_z2")(head="neighbours")]
     kinds = {}
     for method in methods:
-        predictor = untrained_predictor(method, nets, TrainingSettings())
+        predictor = method.blank(nets)
+        if isinstance(getattr(predictor, "head", None), NearestNeighbours):
+            predictor.head = NearestNeighbours(3, torch.randn(9, 48), torch.rand(9, nets.n_classes))
         kinds[frozenset(type(part) for part in predictor.modules() if "shortcut_bench" in type(part).__module__)] = (
             predictor
         )

@@ -75,10 +75,3 @@ def test_a_subclass_of_a_built_in_method_loads_as_that_does(tmp_path, name):
     sb.run(methods=["mine", name], settings=TINY, results=tmp_path, preset="quick")
     theirs, ours = (sb.load_model(tmp_path / "digits_patch", row)(torch.ones(1, 3, 16, 16)) for row in ("mine", name))
     assert torch.equal(theirs, ours)
-
-
-def test_a_copy_of_a_first_release_method_file_still_imports():
-    from shortcut_bench.core.method import Method
-    from shortcut_bench.methods._losses import membership
-
-    assert Method is sb.Method and membership(torch.tensor([1]), 2).tolist() == [[0, 1]]

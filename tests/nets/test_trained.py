@@ -10,7 +10,6 @@ from PIL import Image
 
 import shortcut_bench as sb
 from shortcut_bench.methods.shared.first_classifier import first_classifier
-from shortcut_bench.methods.shared.rehearsal import blank_split
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
@@ -82,10 +81,10 @@ def test_the_model_is_scored_unchanged_and_last_layer_methods_start_from_its_lay
     assert torch.allclose(nets.trained_classifier(to_refit=False)(features).softmax(1), expected, atol=1e-5)
     assert torch.allclose(map_images(encoder, PIXELS[:1], CPU), features[:1], atol=1e-5)
 
-    asked = blank_split(nets, "", False), Trainer(nets, TrainingSettings(), 0, CPU, tmp_path), {}
+    asked = None, Trainer(nets, TrainingSettings(), 0, CPU, tmp_path), {}
     if has_layer:
         assert torch.allclose(features, own.features(PIXELS / 255), atol=1e-5)
-        assert torch.allclose(first_classifier(*asked).classifier(features).softmax(1), expected, atol=1e-5)
+        assert torch.allclose(first_classifier(*asked)(features).softmax(1), expected, atol=1e-5)
     else:
         with pytest.raises(sb.NotApplicable, match="does not end in"):
             first_classifier(*asked)

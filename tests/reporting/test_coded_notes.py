@@ -2,13 +2,12 @@
 
 import re
 
-import msgspec
 import pytest
 from made_up_records import Model, write_sweep
 from report_tools import report
 
 from shortcut_bench.core.notes import Note, codes_of
-from shortcut_bench.core.wordings import SUITE_NOTES, Wording
+from shortcut_bench.core.wordings import SUITE_NOTES
 from shortcut_bench.suites.names import DEFAULTS
 
 
@@ -50,19 +49,3 @@ def test_every_code_that_a_built_in_suite_lists_has_words():
     texts = [file.read_text("utf-8") for file in DEFAULTS.parent.glob("*.toml")]
     texts.append((DEFAULTS.parents[1] / "diagnose/discover/mending.py").read_text("utf-8"))
     assert {code for text in texts for code in re.findall(r'"(@\w+)"', text)} == set(SUITE_NOTES)
-
-
-def test_a_new_suite_note_is_in_its_plans_and_changes_no_id(monkeypatch):
-    from shortcut_bench.core import wordings
-    from shortcut_bench.suites.planning import Request, make_plan
-
-    for table in (wordings.SUITE_NOTES, wordings.WORDINGS):
-        monkeypatch.setitem(table, "@new", Wording("It is new."))
-
-    def plan(*notes):
-        overrides = [f"notes={msgspec.json.encode(notes).decode()}"]
-        return make_plan(Request(methods=["majority"], overrides=overrides))
-
-    noted = plan("Mine.", "@new")
-    assert (noted.notes, noted.codes) == (["Mine.", "It is new."], {"It is new.": Note("@new")})
-    assert noted.sweep_id == plan("Mine.").sweep_id != plan().sweep_id

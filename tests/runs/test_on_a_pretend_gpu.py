@@ -96,7 +96,7 @@ def test_a_method_resumes_each_stage_on_the_gpu_and_scores_as_on_the_cpu(tmp_pat
 @every_method
 def test_a_method_trains_in_bf16_with_every_training_option_on_images_that_do_not_fit(tmp_path, method):
     [record] = finish(tmp_path, [method], "training.precision=bf16", *EVERY_OPTION, free_bytes=1000)
-    assert all(stage.precision == "bf16" for stage in record.stages)
+    assert all(stage.precision == "bf16" for stage in record.stages if stage.name != "FullBatchLastLayer")
 
 
 @pytest.mark.parametrize("balanced", ["false", "true"])
@@ -140,7 +140,7 @@ def test_a_converged_head_gets_the_stopping_points_of_the_length_that_is_kept(tm
 @pytest.mark.parametrize(
     "words",
     [
-        ["afr_tuned", "rows.afr_tuned.refit_steps=3", "training.augmentation=flip_crop"],
+        ["afr", "methods.afr.refit_steps=3", "training.augmentation=flip_crop"],
         ["dfr", "model.frozen=true", "model.head_width=0"],
         ["chroma_z2", "model.frozen=true", "vae.head=mlp", "training.stops=2"],
         ["jtt+irm"],

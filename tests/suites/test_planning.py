@@ -7,15 +7,17 @@ from hypothesis import strategies as st
 from shortcut_bench import Choice, InputError, Method, register
 from shortcut_bench.core.overrides import parse_override
 from shortcut_bench.core.parts import part_names
-from shortcut_bench.core.settings import added_later, identity
+from shortcut_bench.core.settings import identity
 from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.datasets.preparation import resolve
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.suites.candidates import build_row
 from shortcut_bench.suites.loading import PRESETS, load_suite
 from shortcut_bench.suites.names import built_in_suites
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.suites.rows import all_recipes
+from shortcut_bench.training.settings import TrainingSettings
 
 
 def plan(*sets, **request):
@@ -30,28 +32,18 @@ def test_the_default_rows_are_table_6_and_majority():
     assert list(ids()) == list(TABLE_6)
 
 
-def test_all_adds_every_method_and_the_balanced_and_tuned_baselines():
-    assert set(ids(methods=["all"])) == {
-        *METHODS.built_in.keys() - {"my_model"},
-        "invariant_balanced",
-        "naive_class_balanced",
-        "chroma_z2_balanced",
-        "masktune_tuned",
-        *(f"{name}_tuned" for name in ("naive_class", "jtt", "afr", "lff", "xrm", "dfr", "group_dro", "subg", "rwg")),
-    }
-
-
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("name", built_in_suites())
 @pytest.mark.slow
 def test_every_built_in_suite_is_valid_for_every_method(name, preset):
     suite, folder = load_suite(name, preset)
     parts = part_names(resolve(suite.data, suite.shortcut, folder)[1])
-    rows = {name: recipe.build(ModelSettings(), [0], None, {}, parts) for name, recipe in all_recipes(suite).items()}
-    rates = 3 if suite.model.get("frozen") else 1
-    assert len(rows["jtt"].candidates) == rates * (16 if preset == "paper" else 1)
+    rows = {
+        name: build_row(recipe, ModelSettings(), [0], suite.trials, parts)
+        for name, recipe in all_recipes(suite).items()
+    }
+    assert rows.keys() >= METHODS.built_in.keys()
     assert rows["chroma_z1"].candidates[0].shares == rows["chroma_z2"].candidates[0].shares
-    assert len({each.shares for each in rows["jtt"].candidates}) == rates
 
 
 @pytest.mark.parametrize(
@@ -78,14 +70,14 @@ def test_more_seeds_extend_fewer():
     assert three[:2] == two and len(set(three)) == 3
 
 
-def test_a_field_added_later_stays_out_of_ids_at_its_old_value():
+def test_a_setting_at_its_default_stays_out_of_ids():
     @dataclass(frozen=True)
     class Later:
         old: int = 1
-        new: float = added_later(0.0)
+        new: float = 0.0
 
-    assert identity(Later()) == {"old": 1}
-    assert identity(Later(new=2.0)) == {"old": 1, "new": 2.0}
+    assert identity(Later(old=2)) == {"old": 2}
+    assert identity(Later(new=2.0)) == {"new": 2.0}
 
 
 def test_any_field_can_be_a_grid():
@@ -193,6 +185,9 @@ def test_a_plan_says_which_methods_always_balance_the_classes():
     assert {row.method for row in rows if row.always_balanced} == {"afr", "xrm", "chroma_swap", *later}
 
 
+FIXED_RATES = ["training.learning_rate=0.1", "training.weight_decay=0"]
+
+
 @pytest.mark.parametrize("values", [Choice(1, 2), Choice([1, 2]), Choice(range(1, 3))])
 def test_a_choice_takes_a_list_too_and_trials_that_repeat_themselves_are_reported(own_registries, capsys, values):
     @register("few")
@@ -204,12 +199,13 @@ def test_a_choice_takes_a_list_too_and_trials_that_repeat_themselves_are_reporte
         def fit(self, task, trainer):
             raise NotImplementedError
 
-    plan = make_plan(Request(methods=["few", "naive_class", "majority"], trials=6))
+    plan = make_plan(Request(methods=["few", "majority"], trials=6, overrides=FIXED_RATES))
     assert sorted((each.varied["depth"], each.varied["pair"]) for each in plan.rows[0].candidates) == [
+        (1, []),
         (1, [3, 4]),
         (2, [3, 4]),
     ]
-    assert plan.notes[-1] == "The 6 trials gave some rows fewer distinct candidates: few 2."
+    assert plan.notes[-1] == "The 6 trials gave some rows fewer distinct candidates: few 3."
     assert plan.notes[-1] in capsys.readouterr().err
 
 
@@ -237,3 +233,62 @@ def test_a_row_has_its_own_seeds_until_somebody_sets_them_for_all(sets, seeds, e
 def test_row_seeds_refuses_an_unknown_row():
     with pytest.raises(InputError, match="Did you mean naive_class"):
         plan("row_seeds.naive_clas=3")
+
+
+def test_all_is_one_row_for_each_method():
+    assert list(ids(methods=["all"])) == [name for name in METHODS.built_in if name != "my_model"]
+
+
+def test_erm_names_naive_class():
+    assert ids("methods.erm.training.steps=7", methods=["erm"]) == ids("training.steps=7", methods=["naive_class"])
+    assert ids("rows.mine.method=erm", methods=["mine"])["mine"] == ids()["naive_class"]
+
+
+@pytest.mark.parametrize("row", ["group_dro_tuned", "group_dro_tuned_augmented", "group_dro_balanced"])
+def test_a_removed_row_is_refused_with_its_replacement(row):
+    with pytest.raises(InputError, match="use group_dro"):
+        plan(methods=[row])
+
+
+@pytest.mark.parametrize("name", ["digits_patch", "waterbirds_frozen", "waterbirds_finetuned"])
+def test_set_reaches_every_row(name):
+    suite, _ = load_suite(name, "paper", ["training.weight_decay=0.5", "training.stops=3", "model.frozen=false"])
+    for recipe in all_recipes(suite, ["xrm+rwg"]).values():
+        tried = [each.config["training"] for each in build_row(recipe, ModelSettings(), [0], suite.trials).candidates]
+        assert {(each["weight_decay"], each["stops"]) for each in tried} == {(0.5, 3)}, recipe.name
+        assert "frozen" not in recipe.keys.model
+
+
+def test_a_users_file_beats_our_tables_and_its_own_rows_beat_the_rest_of_it(tmp_path):
+    text = 'extends = "digits_patch"\nrows.slow = { method = "jtt", training.stops = 2 }\ntraining.stops = 5'
+    (tmp_path / "mine.toml").write_text(text)
+    rows = plan(suite=str(tmp_path / "mine.toml"), methods=["jtt", "lisa", "slow"]).rows
+    assert [row.candidates[0].config["training"]["stops"] for row in rows] == [5, 5, 2]
+
+
+def test_one_table_may_name_several_methods():
+    rows = plan("methods.jtt, lff.training.steps=7", methods=["jtt", "lff", "afr"]).rows
+    assert [row.candidates[0].config["training"]["steps"] for row in rows] == [7, 7, 600]
+
+
+@pytest.mark.parametrize("name", ["digits_patch", "celeba_patch"])
+def test_table_6s_rows_follow_the_papers_protocol_and_later_methods_their_authors(name):
+    suite, _ = load_suite(name, "paper")
+    recipes = all_recipes(suite)
+    assert suite.selection == "train_accuracy"
+    assert not any(recipes[row].training[key] for row in TABLE_6 for key in ("stops", "class_balanced"))
+    assert (recipes["group_dro"].training["stops"], recipes["group_dro"].rule) == (12, "auto")
+
+
+def test_every_method_tries_the_same_rates_and_decays_and_the_first_trial_is_the_default():
+    rows = plan(trials=8, methods=["naive_class", "jtt", "dann"]).rows
+    pairs = [[tuple(each.varied.values())[:2] for each in row.candidates] for row in rows]
+    assert pairs[0] == pairs[1] == pairs[2] and len(set(pairs[0])) == 8
+    assert rows[1].candidates[0].run_ids == ids()["jtt"][0]
+    assert rows[1].ranges["training.learning_rate"] == "log-uniform 0.0003 to 0.01"
+
+
+def test_trials_share_the_settings_of_their_auxiliary_stages():
+    (row,) = plan(trials=4, methods=["xrm"]).rows
+    shared = [TrainingSettings(**each.config["training"]).auxiliary for each in row.candidates]
+    assert shared == [{"class_balanced": False, "stops": 0, "learning_rate": 0.002, "weight_decay": 0.0}] * 4

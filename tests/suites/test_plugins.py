@@ -136,12 +136,6 @@ def test_a_method_that_overwrites_the_images_fails_alone(plugin, tmp_path):
     assert after.stages[0].curve == clean.stages[0].curve
 
 
-def test_a_built_in_name_cannot_be_taken(plugin):
-    plugin.write_text(OWN_LOOP.replace('"own_loop"', '"jtt"'))
-    with pytest.raises(sb.InputError, match="'jtt' is taken"):
-        plan_for(plugin)
-
-
 @pytest.mark.slow
 def test_an_entry_point_adds_a_method(plugin):
     metadata = plugin.parent / "mine-1.0.dist-info"

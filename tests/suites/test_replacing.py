@@ -8,7 +8,6 @@ import pytest
 from toys import TINY
 
 import shortcut_bench as sb
-from shortcut_bench.core.registry import Registry
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.suites import loading, names
 from shortcut_bench.suites.planning import Request, make_plan
@@ -31,7 +30,7 @@ LATER_TABLES = """
 strength = 9.0
 only_ours = 1
 
-[rows.newcomer_tuned]
+[rows.newcomer_other]
 method = "newcomer"
 only_ours = 2
 
@@ -53,7 +52,8 @@ def later_release(tmp_path, monkeypatch, own_registries, no_figures):
     folder = tmp_path / "release"
     folder.mkdir()
     (folder / "later_method.py").write_text(LATER_METHOD)
-    shutil.copy(names.suite_path("digits_patch"), folder)
+    for name in ("digits_patch", "_table_6"):
+        shutil.copy(names.DEFAULTS.with_name(f"{name}.toml"), folder)
     (folder / "_defaults.toml").write_text(names.DEFAULTS.read_text() + LATER_TABLES)
     monkeypatch.setattr(names, "_BUILT_IN", folder)
     monkeypatch.setattr(loading, "DEFAULTS", folder / "_defaults.toml")
@@ -84,7 +84,7 @@ def test_a_users_method_replaces_ours_with_its_settings_rows_and_quoted_figures(
     register_theirs("newcomer")
     __import__("later_method")
     found, plan = rows("all")
-    assert found["newcomer"] == ("Theirs", {"strength": 0.5}) and "newcomer_tuned" not in found
+    assert found["newcomer"] == ("Theirs", {"strength": 0.5}) and "newcomer_other" not in found
     assert list(plan.quoted[0].figures) == ["jtt_later", "jtt"]
     assert next(row.version for row in plan.rows if row.name == "newcomer") != "1"
 
@@ -99,13 +99,6 @@ def test_a_users_row_replaces_our_row_or_our_methods_row(name):
     assert rows(name, sets=[f"rows.{name}.method=jtt"])[0] == {name: (name, {"identify_epochs": 1.0, "upweight": 50.0})}
 
 
-def test_a_table_that_names_no_method_or_one_of_the_first_rows_adjusts_ours():
-    sets = ["rows.jtt_later.identify_epochs=2", "rows.invariant_balanced.method=invariant"]
-    found, _ = rows("jtt_later", "invariant_balanced", sets=sets)
-    assert found["jtt_later"] == ("Ours", {"identify_epochs": 2.0, "upweight": 7.0})
-    assert found["invariant_balanced"][0] == "Invariant, balanced"
-
-
 def test_a_model_of_the_users_method_is_never_loaded_as_ours(tmp_path):
     ours = METHODS.get("newcomer")
     register_theirs("newcomer")
@@ -116,9 +109,11 @@ def test_a_model_of_the_users_method_is_never_loaded_as_ours(tmp_path):
         sb.load_model(tmp_path / "digits_patch", "newcomer")
 
 
-def test_any_registry_gives_up_a_later_name_and_keeps_a_first_one():
-    registry = Registry("data source", {"digits": "ours", "later": "ours"})
-    registry.add("later", rows)
-    assert (registry.get("later"), list(registry.built_in)) == (rows, ["digits"])
-    with pytest.raises(sb.InputError, match="taken"):
-        registry.add("digits", rows)
+def test_a_table_that_names_no_method_adjusts_our_row():
+    found, _ = rows("jtt_later", sets=["rows.jtt_later.identify_epochs=2"])
+    assert found["jtt_later"] == ("Ours", {"identify_epochs": 2.0, "upweight": 7.0})
+
+
+def test_a_users_method_called_erm_is_not_naive_class():
+    register_theirs("erm")
+    assert rows("erm", sets=["methods.erm.strength=2"])[0] == {"erm": ("Theirs", {"strength": 2.0})}

@@ -21,9 +21,8 @@ def toy_task(*needs: Need, device="cpu"):
 
 
 def toy_trainer(cache, seed=0, nets=NETS, device="cpu", **training):
-    settings = TrainingSettings(
-        **{"steps": 10, "batch_size": 16, "learning_rate": 0.01, "precision": "fp32"} | training
-    )
+    plain = {"steps": 10, "batch_size": 16, "learning_rate": 0.01, "precision": "fp32"}
+    settings = TrainingSettings(**plain | {"class_balanced": False, "stops": 0} | training)
     return Trainer(nets, settings, seed, torch.empty(0, device=device).device, cache, capturable=True)
 
 

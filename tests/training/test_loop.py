@@ -81,10 +81,19 @@ def test_snapshots_come_from_one_run_in_whatever_order_they_are_asked_for(tmp_pa
 
 def test_a_stage_does_not_depend_on_what_ran_before_it(tmp_path):
     train = toy_task().train
-    busy = toy_trainer(tmp_path / "a")
-    busy.stage(CrossEntropy, train, length=0.5)
+    toy_trainer(tmp_path / "a").stage(CrossEntropy, train, length=0.5)
     torch.rand(5)
-    assert same_weights(busy.stage(CrossEntropy, train), toy_trainer(tmp_path / "b").stage(CrossEntropy, train))
+    assert same_weights(*(toy_trainer(tmp_path / cache).stage(CrossEntropy, train) for cache in "ab"))
+
+
+def test_the_members_of_an_ensemble_differ(tmp_path):
+    class Member(CrossEntropy):
+        def __init__(self, nets, train, index):
+            super().__init__(nets, train)
+
+    train, trainer = toy_task().train, toy_trainer(tmp_path)
+    first, second, first_again = (trainer.stage(Member, train, index=index) for index in (0, 1, 0))
+    assert same_weights(first, first_again) and not same_weights(first, second)
 
 
 def test_whatever_changes_a_stage_changes_its_key(tmp_path):

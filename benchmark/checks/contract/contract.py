@@ -14,6 +14,7 @@ from shortcut_bench.checks.contract.capture import CheckedStep
 from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.data import GROUP_SELECT, TRAIN, PreparedData
 from shortcut_bench.core.errors import InputError, NotApplicable
+from shortcut_bench.core.search import Multiples
 from shortcut_bench.core.settings import as_table, parse, parse_field
 from shortcut_bench.methods.shared.method import METHODS, Method, search_space_of
 from shortcut_bench.models.files import model_notes, why_not_reloadable
@@ -157,6 +158,7 @@ class _Trial:
 def _check_search_space(kind: type[Method]) -> None:
     try:
         for name, values in search_space_of(kind).items():
+            values = values.of(1.0) if isinstance(values, Multiples) else values
             owner = TrainingSettings if name.startswith("training.") else kind
             for quantile in (0.0, 0.999):
                 parse_field(owner, name.removeprefix("training."), values.at(quantile), "search_space")

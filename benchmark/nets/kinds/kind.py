@@ -63,8 +63,7 @@ class EncoderKind(ABC):
 
     def architecture(self) -> list[Any]:
         """What decides its features, besides its contents."""
-        identity = self.model.identity()
-        return [identity["encoder"], identity["channels"]]
+        return [self.model.identity()["encoder"], self.model.channels]
 
     def build(self, shape: ImageShape) -> nn.Module:
         return ENCODERS.get(self.model.encoder)(shape, self.model)

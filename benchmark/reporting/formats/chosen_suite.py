@@ -12,9 +12,6 @@ from shortcut_bench.core.needs import INFERRED_GROUPS
 from shortcut_bench.reporting.escaping import plain
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 
-_ALWAYS_STATED = ("stops", "class_balanced", "epochs")
-"""The defaults of some rows set the first two, and `steps` without the last would cancel it."""
-
 
 def chosen_suites(findings: list[Findings], folder: Path) -> dict[str, str]:
     """One for each data set, by file name. There is none where no row had a choice to make."""
@@ -72,8 +69,9 @@ def _row(result: RowResult, shared: dict[str, Any], folder: Path) -> dict[str, A
     config = result.chosen.candidate.config
 
     def own(table: str) -> dict[str, Any]:
+        """`steps` without `epochs` would cancel the latter."""
         stated = shared.get(table, {})
-        return {key: value for key, value in config[table].items() if key in _ALWAYS_STATED or stated.get(key) != value}
+        return {key: value for key, value in config[table].items() if key == "epochs" or stated.get(key) != value}
 
     keys = {
         "label": result.row.label,
@@ -81,7 +79,7 @@ def _row(result: RowResult, shared: dict[str, Any], folder: Path) -> dict[str, A
         # So that the new table still says what information went into the choice.
         "chosen_by": result.rule if len(result.trials) > 1 else result.row.chosen_by,
         "group_labels": result.row.group_labels or None,
-        "training": {"stops": 0} | own("training"),
+        "training": own("training"),
         "model": _with_relative_paths(own("model"), folder),
     }
     return keys | config["method"]

@@ -11,7 +11,7 @@ from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP, RunReader
 from shortcut_bench.reporting.results.sweeps import Sweep
 from shortcut_bench.reporting.statistics.estimates import Key
 from shortcut_bench.selection.metrics import METRICS
-from shortcut_bench.selection.rules import Trial, choose
+from shortcut_bench.selection.rules import Trial, choose, resolved
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.plan import TRAINED_ROW, Plan, Row, Variant
 from shortcut_bench.store.record import Record
@@ -191,8 +191,9 @@ def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str =
     check_names("split", [split], ("test", "validation"))
     findings = []
     for variant in sweep.plan.variants:
-        reader, usual = RunReader(archive, archive.data_info(variant.data_key), split), rule or sweep.plan.rule
-        rows = [read_row(reader, sweep.plan, row, row.rule or usual) for row in sweep.plan.rows]
+        info = archive.data_info(variant.data_key)
+        reader, usual = RunReader(archive, info, split), resolved(rule or sweep.plan.rule, info)
+        rows = [read_row(reader, sweep.plan, row, resolved(row.rule or usual, info)) for row in sweep.plan.rows]
         findings.append(Findings(sweep, variant, usual, reader, rows))
     return findings
 

@@ -31,8 +31,8 @@ from shortcut_bench.store.plan import Candidate, PlannedRun, Row, Variant, disti
 forks = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for training reaches a worker by fork")
 
 
-def planned(name, cost, shares="", shared_cost=0.0, seed=0, data="d"):
-    candidate = Candidate(varied={}, config={}, run_ids=[name], shares=shares, cost=cost, shared_cost=shared_cost)
+def planned(name, cost, shares="", seed=0, data="d"):
+    candidate = Candidate(varied={}, config={}, run_ids=[name], shares=shares, cost=cost)
     row = Row(name=name, method=name, label=name, version="1", needs=[], rule=None, candidates=[candidate])
     return PlannedRun(Variant(varied={}, data={}, shortcut={}, data_key=data), row, candidate, seed, name)
 
@@ -41,8 +41,8 @@ def names(jobs):
     return ["".join(run.run_id for run in job.runs) for job in jobs]
 
 
-def test_a_shared_stage_is_paid_for_once_and_the_longest_group_is_first():
-    runs = [planned("a", 5), planned("b", 1, "vae", 10), planned("c", 2, "vae", 10), planned("d", 1, "vae", 10, seed=1)]
+def test_runs_that_share_stages_stay_together_and_the_longest_group_is_first():
+    runs = [planned("a", 5), planned("b", 11, "vae"), planned("c", 2, "vae"), planned("d", 11, "vae", seed=1)]
     groups = stage_groups(runs)
     assert (names(groups), [group.cost for group in groups]) == (["bc", "d", "a"], [13, 11, 5])
 
@@ -59,7 +59,7 @@ def test_short_runs_are_packed_and_a_long_one_stays_alone():
     st.sampled_from([pack_by_cost, pack_by_count]),
 )
 def test_packing_keeps_every_run_once_and_never_splits_a_stage_or_mixes_data(facts, size, pack):
-    runs = [planned(str(i), cost, shares, 3, seed, data) for i, (cost, shares, seed, data) in enumerate(facts)]
+    runs = [planned(str(i), cost, shares, seed, data) for i, (cost, shares, seed, data) in enumerate(facts)]
     jobs = pack(stage_groups(runs), size)
     assert sorted(key_of(run) for job in jobs for run in job.runs) == sorted(map(key_of, runs))
     assert all(len({run.variant.data_key for run in job.runs}) == 1 for job in jobs)
