@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from shortcut_bench.core.errors import InputError, NotApplicable
     from shortcut_bench.core.needs import Need
     from shortcut_bench.core.search import Choice, LogUniform, Uniform, tuned
-    from shortcut_bench.core.task import InferredGroups, Split, Task
+    from shortcut_bench.core.task import InferredGroups, Labeller, Split, Task
     from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
     from shortcut_bench.diagnose.audit.running import audit
@@ -37,7 +37,7 @@ _HOMES = {
     "methods.shared.group_sources": "GroupSource register_group_source",
     "core.needs": "Need",
     "core.search": "Choice LogUniform Uniform tuned",
-    "core.task": "InferredGroups Split Task",
+    "core.task": "InferredGroups Labeller Split Task",
     "datasets.shortcut": "Scene Shortcut register_shortcut",
     "datasets.source": "LabelledImages Source register_source",
     "nets.encoders": "register_encoder",
@@ -49,7 +49,8 @@ _HOMES = {
 }
 
 __all__ = [
-    "Batch", "Choice", "CrossEntropy", "GroupSource", "InferredGroups", "InputError", "LabelledImages", "LogUniform",
+    "Batch", "Choice", "CrossEntropy", "GroupSource", "InferredGroups", "InputError", "LabelledImages", "Labeller",
+    "LogUniform",
     "Method", "Model", "Need", "Networks", "NotApplicable", "Objective", "ParameterGroup", "Scene", "Shortcut",
     "Source", "Split", "Task", "Trainer", "Uniform", "audit", "discover", "evaluate", "load_model",
     "load_results", "load_splits", "register", "register_encoder", "register_group_source", "register_shortcut",

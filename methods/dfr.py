@@ -26,6 +26,7 @@ SCALING_EXAMPLES = 2000
 class DeepFeatureReweighting(Method):
     needs = (Need.VALIDATION_GROUPS,)
     capturable = True
+    always_balanced = True
     refit_on_both = True
 
     inverse_strength: Positive = tuned(1.0, LogUniform(0.01, 100))
@@ -49,7 +50,6 @@ class DeepFeatureReweighting(Method):
             features.cpu(),
             held_out.labels.cpu(),
             trainer.tracked("fitting regressions", subsamples),
-            trainer.training.class_balanced,
             scaled_by.cpu(),
         )
         classifier.head.last_layer.load_state_dict({"weight": weight, "bias": bias})
@@ -60,7 +60,6 @@ class DeepFeatureReweighting(Method):
         features: Tensor,
         labels: Tensor,
         subsamples: Iterable[Tensor],
-        balanced: bool,
         scaled_by: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The mean of L1 logistic regressions on standardised features, as a layer on the raw features."""
@@ -68,7 +67,7 @@ class DeepFeatureReweighting(Method):
         standard, layer, fits = (features - mean) / scale, None, []
         for kept in subsamples:
             sizes = torch.bincount(labels[kept])
-            weights = (sizes.float().mean() / sizes if balanced else torch.ones(len(sizes)))[labels[kept]]
+            weights = (sizes.float().mean() / sizes)[labels[kept]]
             layer = logistic_regression(standard[kept], labels[kept], weights, 1 / self.inverse_strength, start=layer)
             fits.append(layer)
         layer = torch.stack(fits).mean(0)

@@ -21,7 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the rows to train (default: the suite's list)",
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="train seeds 0 to N-1 (default: the suite's number)")
-    parser.add_argument("--trials", type=int, metavar="N", help="try N random settings of each method")
+    parser.add_argument("--trials", type=int, metavar="N", help="try N settings of each method")
+    parser.add_argument("--protocol", metavar="board", help="search, select and seed as the leaderboard does")
     parser.add_argument("--selection", metavar="RULE", help="the rule that chooses each method's setting")
     parser.add_argument(
         "--search",

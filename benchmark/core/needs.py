@@ -6,11 +6,15 @@ from enum import StrEnum
 class Need(StrEnum):
     """In rising order of privilege."""
 
+    SHORTCUT_DESCRIPTION = "shortcut_description"
+    FEW_LABELS = "few_labels"
     VALIDATION_GROUPS = "validation_groups"
     TRAINING_GROUPS = "training_groups"
     SHORTCUT_FREE_DATA = "shortcut_free_data"
 
 
+GROUP_NEEDS = {Need.VALIDATION_GROUPS, Need.TRAINING_GROUPS, Need.SHORTCUT_FREE_DATA}
+"""A method with one of these has group labels anyway, so it is also selected by them."""
 SELECTION_RULES = ("train_accuracy", "worst_class", "worst_group")
 """The rules that every run is scored by."""
 AUTO = "auto"

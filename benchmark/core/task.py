@@ -1,13 +1,14 @@
 """What a method is handed. There is no test split in it, and no group label that the method did not declare."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from shortcut_bench.core.data import NO_GROUP
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import array_digest, digest
 
@@ -112,6 +113,30 @@ class InferredGroups:
 
 
 @dataclass(frozen=True, eq=False)
+class Labeller:
+    """It tells the shortcut value of the few examples that a method asks about, and counts them."""
+
+    n_values: int
+    budget: int
+    """How many different examples it answers for. Asking about one again is free."""
+    _values: Mapping[str, Tensor]
+    _asked: set[tuple[str, int]] = field(default_factory=set)
+
+    def can_label(self, split: Literal["train", "validation"] = "train") -> Tensor:
+        """A mask of the split's examples. A user's table may leave some groups blank."""
+        return self._values[split] != NO_GROUP
+
+    def ask(self, indices: Tensor | Sequence[int], split: Literal["train", "validation"] = "train") -> Tensor:
+        """The shortcut values of these examples of `task.train` or `task.validation`, with -1 for a blank."""
+        indices = torch.arange(len(self._values[split]))[torch.as_tensor(indices).cpu()].reshape(-1)
+        asked = self._asked | {(split, index) for index in indices.tolist()}
+        if len(asked) > self.budget:
+            raise RunError(f"the method asked for {len(asked):,} group labels, and its budget is {self.budget:,}.")
+        self._asked.update(asked)
+        return self._values[split][indices]
+
+
+@dataclass(frozen=True, eq=False)
 class Task:
     train: Split
     """For a method that needs shortcut-free data, that data."""
@@ -119,6 +144,8 @@ class Task:
     """Distributed like the training data."""
     declared_group_validation: Split | None = None
     """Read it as `group_validation`."""
+    declared_labeller: Labeller | None = None
+    """Read it as `labeller`."""
 
     @property
     def n_classes(self) -> int:
@@ -130,3 +157,9 @@ class Task:
         if self.declared_group_validation is None:
             raise RunError("task.group_validation was not declared. Set `needs = {Need.VALIDATION_GROUPS}`.")
         return self.declared_group_validation
+
+    @property
+    def labeller(self) -> Labeller:
+        if self.declared_labeller is None:
+            raise RunError("task.labeller was not declared. Set `needs = {Need.FEW_LABELS}`.")
+        return self.declared_labeller

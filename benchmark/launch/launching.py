@@ -60,8 +60,9 @@ def choose(options: RunOptions, *, check_device: bool = True) -> tuple[Site, "Re
         device = choose_device(options.device) if check_device or options.device is None else options.device
     else:
         device = options.device or "cuda"
-    preset = options.preset or ("paper" if launcher == "slurm" or device == "cuda" else "quick")
-    short_forms = {"selection": options.selection, "search": options.search}
+    is_large = (launcher == "slurm" or device == "cuda") and not options.protocol
+    preset = options.preset or ("paper" if is_large else "quick")
+    short_forms = {"selection": options.selection, "search": options.search, "protocol": options.protocol}
     overrides = [*options.overrides, *(f"{key}={value}" for key, value in short_forms.items() if value)]
     local, slurm = load_launch_settings(options.suite, preset, overrides)
     if launcher == "slurm" and slurm.gpus == 0:

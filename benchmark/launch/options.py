@@ -23,6 +23,7 @@ class RunOptions:
     """`KEY=VALUE`, as for --set."""
     selection: str | None = None
     search: str | None = None
+    protocol: str | None = None
     split: str = "test"
     plugins: Sequence[str] = ()
     rerun: Sequence[str] = ()

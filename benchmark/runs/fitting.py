@@ -32,9 +32,9 @@ from shortcut_bench.runs.isolation import answering_each_alone, seed_everything
 from shortcut_bench.runs.leakage import probe_codes
 from shortcut_bench.runs.live_curves import OnCurves
 from shortcut_bench.runs.stopping import Validator, choose_stops
-from shortcut_bench.runs.tasks import Tasks, WatchedTask
+from shortcut_bench.runs.tasks import USUAL_BUDGET, Tasks, WatchedTask
 from shortcut_bench.selection.rules import resolved
-from shortcut_bench.store.plan import PlannedRun
+from shortcut_bench.store.plan import SEARCH_SEED, PlannedRun
 from shortcut_bench.store.record import Predictions
 from shortcut_bench.suites.plugins import method_version
 from shortcut_bench.training.devices import describe_device
@@ -47,10 +47,10 @@ _IMAGES_FOR_A_RELOAD = 16
 
 
 class Kept(NamedTuple):
-    """A model that is scored on test data and saved."""
+    """A checkpoint that some rule chose. A search on its own seed keeps only the validation predictions."""
 
     predictions: dict[str, Predictions]
-    model: bytes
+    model: bytes | None
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def fit_and_evaluate(
     task = task_for(method, tasks, trainer)
     trainer.on_curves = on_curves
     began = time.monotonic()
-    predictor = fit_method(method, tasks, trainer, task)
+    fitted = fit_method(method, tasks, trainer, task)
     fit_seconds = round(time.monotonic() - began - trainer.seconds_in_stages, 3)
     trainer.on_curves = None  # A replay adds nothing to the curves.
     validator = Validator(tasks, trainer, task.read_validation and not task.why_no_validation)
@@ -94,11 +94,10 @@ def fit_and_evaluate(
     tests = [name for name in data.splits if name.startswith(TEST_PREFIX)]
     facts: dict[str, Any] = {"read_validation": task.read_validation, "warnings": []}
 
-    def keep(predictor: nn.Module, step: int | None) -> tuple[nn.Module, Kept]:
-        seen = validator.predict(predictor)
-        facts["own_score"] = own.value if (own := validator.scores(seen).get(INFERRED_GROUPS)) else None
-        if method.refit_on_both:
-            predictor = replay(step, both_halves=True)
+    def keep(step: int | None, seen: dict[str, Predictions]) -> tuple[nn.Module, Kept]:
+        if run.seed == SEARCH_SEED:
+            return fitted, Kept(seen, None)
+        predictor = replay(step, method.refit_on_both) if step or method.refit_on_both else fitted
         notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor), (tasks.pixels or data).info)
         is_users = notes["users_method"] or notes["users_encoder"]
         with answering_each_alone(predictor, data.splits[tests[-1]], device) if is_users else nullcontext():
@@ -111,27 +110,27 @@ def fit_and_evaluate(
             facts["warnings"] = [notes["fault"]] if notes["fault"] else []
         return predictor, Kept(seen, encode_model(predictor, notes))
 
+    validated, scores = {}, {}
+    steps = trainer.stopping_steps()
+    for step in trainer.tracked("scoring checkpoints", steps) if steps else [None]:
+        validated[step] = validator.predict(replay(step) if step else fitted)
+        scores[step] = validator.scores(validated[step])
     other_steps, main_step = {}, None
-    if steps := trainer.stopping_steps():
-        scores = {
-            step: validator.scores(validator.predict(replay(step)))
-            for step in trainer.tracked("scoring stopping points", steps)
-        }
-        stopping = facts["stopping"] = choose_stops(scores, resolved(run.row.rule or context.rule, data.info))
+    if steps:
+        rule = resolved(run.row.rule or context.rule, data.info)
+        stopping = facts["stopping"] = choose_stops({step: scores[step] for step in steps}, rule)
         main_step = stopping.main_step
-        for step in {stop.step for stop in stopping.best.values()} - {main_step}:
-            other_steps[step] = keep(replay(step), step)[1]
-        predictor = replay(main_step)
-    predictor, main = keep(predictor, main_step)
+        for other in {stop.step for stop in stopping.best.values()} - {main_step}:
+            other_steps[other] = keep(other, validated[other])[1]
+    predictor, main = keep(main_step, validated[main_step])
     trainer.free_disk()
-
-    pictures = (
-        [*trainer.pictures, *([] if nets.reads_features else predictor_pictures(predictor, data, device))]
-        if not data.info.private
-        else []
-    )
+    pictures = []
+    if main.model and not data.info.private:
+        pictures = [*trainer.pictures, *([] if nets.reads_features else predictor_pictures(predictor, data, device))]
     facts |= {
-        "leakage": probe_codes(predictor, data, device),
+        "own_score": own.value if (own := scores[main_step].get(INFERRED_GROUPS)) else None,
+        "labels_asked": len(tasks.asked),
+        "leakage": probe_codes(predictor, data, device) if main.model else [],
         "group_match": match_groups(trainer.inferred[1], data.splits[TRAIN]) if trainer.inferred else None,
         "device": describe_device(device),
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
@@ -149,7 +148,7 @@ def task_for(method: Method, tasks: Tasks, trainer: Trainer, both_halves: bool =
         raise NotApplicable(
             f"it needs pixels, and {'a frozen encoder gives' if tasks.pixels else 'this data has'} features"
         )
-    return tasks.for_needs(method.needs, both_halves=both_halves)
+    return tasks.for_needs(method.needs, both_halves=both_halves, budget=getattr(method, "budget", USUAL_BUDGET))
 
 
 def fit_method(method: Method, tasks: Tasks, trainer: Trainer, task: Task | None = None) -> nn.Module:

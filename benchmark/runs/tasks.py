@@ -22,7 +22,7 @@ from shortcut_bench.core.errors import NotApplicable
 from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.parts import half_for
-from shortcut_bench.core.task import Split, Task
+from shortcut_bench.core.task import Labeller, Split, Task
 from shortcut_bench.nets.pixels import are_features, as_tensor, shrunk
 from shortcut_bench.runs.validation_parts import in_fitting_half, joined, subset, with_labels_of
 from shortcut_bench.store.cache.arrays import read_chunks
@@ -31,6 +31,10 @@ from shortcut_bench.training.devices import fits_on
 
 FITTING_HALF, OTHER_HALF = f"{VALIDATION}/fitting", f"{VALIDATION}/other"
 """Parts of the data that are no split of it. Any other name with a / stands for two splits, joined."""
+
+_LABEL_NEEDS = {Need.TRAINING_GROUPS, Need.VALIDATION_GROUPS, Need.FEW_LABELS}
+USUAL_BUDGET = 200
+"""Of a method that needs a few labels, unless it has a setting called `budget`."""
 
 
 class _WatchedSplit(Split):
@@ -69,10 +73,13 @@ class Tasks:
         self._images: dict[str, Tensor] = {}
         self.labelled: int | None = None
         """Of several shortcuts, the position of the only one whose labels are handed out."""
+        self.asked: set[tuple[str, int]] = set()
+        """The examples whose labels one run has asked for, in all of its calls of `fit`."""
 
     def given_labels_of(self, shortcut: str) -> "Tasks":
-        """A view that shares the loaded images. An empty name means every shortcut."""
+        """A view for one run, which shares the loaded images. An empty name means every shortcut."""
         view = copy(self)
+        view.asked = set()
         view.labelled = [part.name for part in self.data.info.parts].index(shortcut) if shortcut else None
         return view
 
@@ -85,10 +92,11 @@ class Tasks:
         info = self.data.info
         return len(info.shortcut_names if self.labelled is None else info.parts[self.labelled].value_names)
 
-    def for_needs(self, needs: Collection[Need], *, both_halves: bool = False) -> WatchedTask:
+    def for_needs(
+        self, needs: Collection[Need], *, both_halves: bool = False, budget: int = USUAL_BUDGET
+    ) -> WatchedTask:
         """`validation` is the half that selection can leave out. `both_halves` is for a final refit."""
-        wants_groups = Need.TRAINING_GROUPS in needs or Need.VALIDATION_GROUPS in needs
-        if wants_groups and self.n_shortcuts < 2:
+        if _LABEL_NEEDS & set(needs) and self.n_shortcuts < 2:
             raise NotApplicable("it needs group labels, and this data has none")
         for need in sorted(self.data.info.unavailable.keys() & set(needs)):
             raise NotApplicable(self.data.info.unavailable[need])
@@ -96,10 +104,12 @@ class Tasks:
         can_halve = 0 < in_fitting_half(self.data).mean() < 1
         halves = [half_for(half, self.labelled) for half in (GROUP_FIT, GROUP_SELECT)]
         held_out = "/".join(halves) if both_halves else halves[0]
+        validation = FITTING_HALF if can_halve and not both_halves else VALIDATION
         task = WatchedTask(
             self.split(train, with_groups=Need.TRAINING_GROUPS in needs),
-            self.split(FITTING_HALF if can_halve and not both_halves else VALIDATION),
+            self.split(validation),
             self.split(held_out, with_groups=True) if Need.VALIDATION_GROUPS in needs else None,
+            self._labeller(train, validation, budget) if Need.FEW_LABELS in needs else None,
         )
         if not can_halve:
             vars(task)["why_no_validation"] = "there are too few validation images to fit on some and select on others"
@@ -122,6 +132,13 @@ class Tasks:
         if not with_groups:
             return split
         return split.grouped_by(torch.tensor(with_labels_of(examples, info, self.labelled).shortcuts), self.n_shortcuts)
+
+    def _labeller(self, train: str, validation: str, budget: int) -> Labeller:
+        values = {
+            name: torch.tensor(with_labels_of(self._parts[part], self.data.info, self.labelled).shortcuts)
+            for name, part in (("train", train), ("validation", validation))
+        }
+        return Labeller(self.n_shortcuts, budget, values, self.asked)
 
     def _shrunk(self, name: str, side: int) -> Tensor:
         assert self.pixels

@@ -69,6 +69,8 @@ class Trial:
     """Summed over those runs. Only runs with stopping points have them: among other equals, the first wins."""
     expected: int = 0
     """How many runs the sweep means it to have."""
+    unreported: list[Record] = field(default_factory=list)
+    """Its run with the search's own seed, in a report of test scores."""
 
     def add(self, record: Record, validation: Mapping[str, Predictions]) -> None:
         self.records.append(record)

@@ -1,4 +1,4 @@
-"""A search on the first seed: which candidate it chose, and so which runs the other seeds are."""
+"""A search on one seed: which candidate it chose, and so which runs the other seeds are."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -48,7 +48,8 @@ class Choices:
         info = self._archive.data_info(variant.data_key)
         trials, is_final = [Trial(candidate) for candidate in row.candidates], True
         for trial in trials:
-            record, splits = self._archive.run(info.fingerprint, trial.candidate.run_ids[0]) if info else (None, {})
+            (run_id,) = self._plan.compared(row, trial.candidate).values()
+            record, splits = self._archive.run(info.fingerprint, run_id) if info else (None, {})
             if record is None:
                 return _Choice(None, False)
             if record.status == "done":

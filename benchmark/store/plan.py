@@ -14,6 +14,11 @@ from shortcut_bench.store.record import FORMAT_VERSION
 TRAINED_ROW = "my_model"
 """The row of the user's trained model itself, in a suite that names one."""
 
+SEARCH_SEED = 1_000_000
+"""The seed of a search that has its own. It is never reported, so its runs score no test set and save no model."""
+BY_GROUPS = "_by_groups"
+"""Under the leaderboard's protocol, it ends the name of a method's second row, which validation groups select."""
+
 
 class Candidate(Struct, frozen=True, kw_only=True):
     """One setting of a row."""
@@ -24,6 +29,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """`method`, `training` and `model`: each a table with every field resolved. Also any `group_labels`."""
     run_ids: list[str]
     """One for each of the row's seeds."""
+    search_id: str = ""
+    """Of its run with `SEARCH_SEED`."""
     shares: str
     """Runs with the same value here, the same seed and the same data may share stages, so they share a job."""
     cost: float
@@ -52,6 +59,8 @@ class Row(Struct, frozen=True, kw_only=True):
     """Whether the method weighs the classes equally whatever its training settings are."""
     ranges: dict[str, str] = {}
     """For each setting that a random search drew, its range in words."""
+    regime: str = ""
+    """Under the leaderboard's protocol: `no_groups` or `validation_groups`."""
     chosen_by: str = ""
     """The rule that chose its settings in an earlier sweep, if it repeats one."""
     bibtex: str = ""
@@ -140,7 +149,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     shared: dict[str, Any] = {}
     """The suite's own `model`, `training` and `vae` tables, which any further row would start from."""
     search: str = "all_seeds"
-    """`first_seed` tries a row's candidates on one seed, and repeats only the chosen one on the others."""
+    """`first_seed` tries a row's candidates on one seed, and repeats only the chosen one on the others.
+    `own_seed` tries them on `SEARCH_SEED`."""
+    protocol: int = 0
+    """The version of the leaderboard's protocol, if the sweep follows it."""
     codes: dict[str, Note] = {}
     """Of the sentences in `notes` that have one."""
     suite_files: list[str] = []
@@ -159,20 +171,27 @@ class Plan(Struct, frozen=True, kw_only=True):
         """A suite's `row_seeds` may give some rows more than others."""
         return self.seeds[: len(row.candidates[0].run_ids)]
 
-    def searches(self, row: Row) -> bool:
-        """Whether the row's other seeds wait for a choice."""
-        return self.search == "first_seed" and len(row.candidates) > 1
+    def compared(self, row: Row, candidate: Candidate) -> dict[int, str]:
+        """By seed, the ids of the runs on which the candidate competes."""
+        runs = dict(zip(self.seeds, candidate.run_ids, strict=False))
+        if self.search == "all_seeds" or len(row.candidates) == 1:
+            return runs
+        return {SEARCH_SEED: candidate.search_id} if self.search == "own_seed" else {self.seeds[0]: runs[self.seeds[0]]}
+
+    def repeated(self, row: Row, candidate: Candidate) -> dict[int, str]:
+        """The same for the runs that it gets only if it is chosen."""
+        compared = self.compared(row, candidate)
+        return {seed: run for seed, run in zip(self.seeds, candidate.run_ids, strict=False) if seed not in compared}
 
     def runs(self) -> Iterator[PlannedRun]:
         """Every run. Two rows with equal settings yield the same run id."""
         for variant in self.variants:
             for row in self.rows:
-                tried = self.seeds[:1] if self.searches(row) else self.seeds
                 for candidate in row.candidates:
-                    for seed, run_id in zip(tried, candidate.run_ids, strict=False):
+                    for seed, run_id in self.compared(row, candidate).items():
                         yield PlannedRun(variant, row, candidate, seed, run_id, is_trial=len(row.candidates) > 1)
-                for seed in self.seeds_of(row)[len(tried) :]:
-                    stand_in = replace(row.candidates[0], varied={}, shares="")
+                stand_in = replace(row.candidates[0], varied={}, shares="")
+                for seed in self.repeated(row, stand_in):
                     run_id = digest([row.rule or self.rule, [each.run_ids[0] for each in row.candidates], seed])
                     yield PlannedRun(variant, row, stand_in, seed, run_id, awaits_choice=True)
 

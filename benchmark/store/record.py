@@ -114,6 +114,8 @@ class Record(Struct, frozen=True, kw_only=True):
     leakage: list[Probe] = []
     stopping: Stopping | None = None
     group_match: GroupMatch | None = None
+    labels_asked: int = 0
+    """How many group labels a method that needs a few asked for."""
     read_validation: bool = False
     """Whether the method itself read validation images."""
     warnings: list[str] = []

@@ -86,7 +86,7 @@ class Store:
         predictions: Mapping[str, Predictions] | None = None,
         model: bytes | None = None,
         pictures: list[Picture] | None = None,
-        other_steps: Mapping[int, tuple[Mapping[str, Predictions], bytes]] | None = None,
+        other_steps: Mapping[int, tuple[Mapping[str, Predictions], bytes | None]] | None = None,
     ) -> Record:
         files = {
             PREDICTIONS: _encode_predictions(predictions) if predictions else None,

@@ -11,7 +11,7 @@ from shortcut_bench.core.settings import as_table, identity, parse
 from shortcut_bench.methods.shared.method import Method, search_space_of
 from shortcut_bench.methods.shared.pairs import is_built_in
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.store.plan import Candidate, Row
+from shortcut_bench.store.plan import SEARCH_SEED, Candidate, Row
 from shortcut_bench.suites import grids
 from shortcut_bench.suites.loading import Table
 from shortcut_bench.suites.plugins import method_version
@@ -51,6 +51,7 @@ def build_row(
             varied=point,
             config=config | ({"group_labels": recipe.keys.group_labels} if labelled else {}),
             run_ids=[digest([key, seed]) for seed in seeds],
+            search_id=digest([key, SEARCH_SEED]),
             shares=method.family or recipe.name,
             cost=settings.cost() * training.length(_TYPICAL_EXAMPLES),
         )

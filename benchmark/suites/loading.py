@@ -17,11 +17,12 @@ from shortcut_bench.store.plan import Quoted
 from shortcut_bench.store.upgrade import upgraded_suite
 from shortcut_bench.suites import trained
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
+from shortcut_bench.suites.protocol import protocol_layer
 
 Table = dict[str, Any]
 
 PRESETS = ("quick", "paper")
-_FEATURES = DEFAULTS.with_name("_features.toml")
+_FEATURES, _TABLE_6 = DEFAULTS.with_name("_features.toml"), "_table_6.toml"
 LAUNCH_TABLES = ("slurm", "local")
 Metric = Literal["accuracy", "balanced_accuracy", "worst_group_accuracy", "auroc"]
 
@@ -37,7 +38,8 @@ class Suite:
     row_seeds: dict[str, Count] = field(default_factory=dict)
     selection: str = AUTO
     trials: Natural = 0
-    search: Literal["all_seeds", "first_seed"] = "all_seeds"
+    search: Literal["all_seeds", "first_seed", "own_seed"] = "all_seeds"
+    protocol: Literal["", "board"] = ""
     metric: Metric = "accuracy"
     layout: Literal["distributions", "average_and_worst"] = "distributions"
     also_show: list[Metric] = field(default_factory=list)
@@ -71,20 +73,24 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[
         raise unknown_name("preset", preset, PRESETS)
     path = suite_path(suite)
     files = _files(path, preset)
-    ours, theirs, data_folder = [], [], path.parent
+    given = [_normalised(parse_override(text), Path()) for text in overrides]
+    stated = merged_all([*(table for _, table in files), *given])
+    has_features = _has_features(stated.get("data"))
+    ours, theirs, data_folder = [read_toml(_FEATURES)] if has_features else [], [], path.parent
     for file, table in files:
         if file.parent == DEFAULTS.parent:
-            ours.append(_normalised(table, file.parent))
+            # One protocol takes the place of the other.
+            ours += [] if file.name == _TABLE_6 and stated.get("protocol") else [_normalised(table, file.parent)]
         else:
             theirs.append(_normalised(table, file.parent))
             data_folder = file.parent if "source" in table.get("data", {}) else data_folder
     theirs.append({"name": read_toml(path).get("name", path.stem)})
-    given = [_normalised(parse_override(text), Path()) for text in overrides]
-    if _has_features(merged_all([*ours, *theirs, *given]).get("data")):
-        ours.insert(0, read_toml(_FEATURES))
     built_in = merged_all(ours)
     users = upgraded_suite(merged_all(theirs), METHODS.built_in, {*METHODS.names(), *built_in["rows"]})
     layers = [_without_replaced(built_in, merged_all([users, *given])), users, merged_all(given)]
+    if stated.get("protocol"):
+        _check_top_level(layers[-1], "--set")
+        layers.insert(2, protocol_layer(stated, has_features or bool(stated.get("model", {}).get("frozen"))))
     merged = merged_all(layers)
     checked_name(merged["name"])
     if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in layers[1:]):
@@ -194,7 +200,7 @@ def _read_layers(path: Path, preset: str) -> tuple[str | None, list[Table]]:
     return parent, own
 
 
-def _check_top_level(layer: Table, path: Path) -> None:
+def _check_top_level(layer: Table, path: Path | str) -> None:
     if isinstance(layer.get("methods"), list):
         raise InputError(f"{path}: `methods` holds each method's settings.\nCall the list `default_methods`.")
     try:

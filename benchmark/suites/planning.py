@@ -22,7 +22,7 @@ from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.known_models import KnownModels
 from shortcut_bench.store.plan import Plan, Row, Variant
-from shortcut_bench.suites import grids
+from shortcut_bench.suites import grids, protocol
 from shortcut_bench.suites.candidates import build_row, count_candidates
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, users_suite_files
 from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
@@ -87,6 +87,9 @@ def make_plan(request: Request) -> Plan:
     rows = [
         build_row(recipe, model_with(recipe.keys.model), seeds[recipe.name], suite.trials, parts) for recipe in recipes
     ]
+    if suite.protocol:
+        rows = [each for row in rows for each in protocol.in_each_regime(row, known[row.name].method)]
+        rows.sort(key=lambda row: row.regime)
     on_the_model = trained_model_notes(rows, first_data, request.data_root)
     variants = variants_of(suite, data_folder, request.data_root)
     unequal = _unequal_search(rows, suite.trials)
@@ -108,6 +111,7 @@ def make_plan(request: Request) -> Plan:
         variants=variants,
         rows=rows,
         search=suite.search,
+        protocol=protocol.VERSION if suite.protocol else 0,
         shared={"model": suite.model, "training": suite.training, "vae": suite.vae},
         overrides=list(map(_without_folders, overrides)),
         settings=flat_settings(map(_without_folders, overrides)),
@@ -158,7 +162,7 @@ def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Varian
 
 def _shared_settings(suite: Suite) -> list[Any]:
     """What two sweeps must agree on to be joined. Each row's own settings are compared then, by its run ids."""
-    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection]
+    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection, suite.protocol]
 
 
 def _head_alone(model: dict[str, Any]) -> dict[str, Any]:
@@ -169,7 +173,7 @@ def _head_alone(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def _count_runs(candidates: int, seeds: int, search: str) -> int:
-    return candidates * seeds if search == "all_seeds" else candidates + seeds - 1
+    return candidates * seeds if search == "all_seeds" else candidates + seeds - (search == "first_seed")
 
 
 def _unaugmented(rows: list[Row]) -> list[str]:
@@ -180,7 +184,7 @@ def _unaugmented(rows: list[Row]) -> list[str]:
 
 def _unequal_search(rows: list[Row], trials: int) -> list[str]:
     """Equal draws are one candidate, so a small search space gives a method less than the others' budget."""
-    fewer = [f"{row.label} {len(row.candidates)}" for row in rows if row.ranges and len(row.candidates) < trials]
+    fewer = {f"{row.label} {len(row.candidates)}": row for row in rows if row.ranges and len(row.candidates) < trials}
     return [f"The {trials} trials gave some rows fewer distinct candidates: {'; '.join(fewer)}."] if fewer else []
 
 

@@ -6,7 +6,7 @@ from re import fullmatch
 from typing import Literal
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.needs import AUTO, INFERRED_GROUPS, SELECTION_RULES
+from shortcut_bench.core.needs import AUTO, GROUP_NEEDS, INFERRED_GROUPS, SELECTION_RULES, Need
 from shortcut_bench.core.overrides import flattened
 from shortcut_bench.core.settings import field_types, parse
 from shortcut_bench.methods.shared.group_sources import GroupSource
@@ -59,8 +59,10 @@ class RowRecipe:
 
     @property
     def rule(self) -> str | None:
-        """None follows the suite's. A method that is given group labels anyway is also selected by them."""
-        return self.keys.selection or self.method.rule or (AUTO if self.method.needs else None)
+        """None follows the suite's, which a method that may see only a few labels must not."""
+        needs = set(self.method.needs)
+        usual = AUTO if needs & GROUP_NEEDS else self.method.rule_without_groups if Need.FEW_LABELS in needs else None
+        return self.keys.selection or self.method.rule or usual
 
 
 def all_recipes(suite: Suite, requested: Sequence[str] | None = None) -> dict[str, RowRecipe]:

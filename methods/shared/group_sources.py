@@ -2,11 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.needs import Need
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.methods.shared.method import NAME_PATTERN
 
@@ -26,6 +27,8 @@ class GroupSource(ABC):
     source_label: ClassVar[str]
     version: ClassVar[int] = 1
     capturable: ClassVar[bool] = False
+    needs: ClassVar[Collection[Need]] = ()
+    """Only what gives no full set of group labels: a few labels, or a description of the shortcut."""
     needs_pixels = False
 
     @abstractmethod

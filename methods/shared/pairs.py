@@ -122,7 +122,7 @@ def _pair(name: str, source: type[GroupSource], robust: type[Method]) -> type[Me
         "label": f"{source.source_label} + {robust.label}",
         "source": source,
         "robust": robust,
-        "needs": tuple(need for need in robust.needs if need not in _GROUP_NEEDS),
+        "needs": (*source.needs, *(need for need in robust.needs if need not in _GROUP_NEEDS)),
         "capturable": source.capturable and robust.capturable,
         "needs_pixels": source.needs_pixels or robust.needs_pixels,
         "always_balanced": robust.always_balanced,

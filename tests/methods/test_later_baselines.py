@@ -80,7 +80,7 @@ def test_dfr_solves_the_l1_logistic_regression_on_the_raw_features():
     # |w| + 8 log(1 + exp(-w)) is least at w = log 7. Feature 0 has mean 5 and deviation 2.
     labels = torch.tensor([0, 0, 1, 1] * 2)
     features = torch.stack([3.0 + 4 * labels, torch.tensor([0.0, 1] * 4)], dim=1)
-    weight, bias = METHODS.get("dfr")().refit(features, labels, [torch.ones(8, dtype=torch.bool)], False, features)
+    weight, bias = METHODS.get("dfr")().refit(features, labels, [torch.ones(8, dtype=torch.bool)], features)
     assert (weight[1] - weight[0]).tolist() == pytest.approx([math.log(7) / 2, 0], abs=0.01)
     assert (bias[1] - bias[0]).item() == pytest.approx(-5 * math.log(7) / 2, abs=0.05)
 
@@ -103,7 +103,7 @@ def test_a_run_shows_its_progress_outside_the_loop(tmp_path):
     data = prepare(plan.variants[0].data, plan.variants[0].shortcut, tmp_path, tmp_path)
     execute_runs(list(plan.runs()), data, Context(Store(tmp_path), tmp_path, plan.suite, "cpu", progress=events.append))
     shown = {(event.stage, event.step, event.steps) for event in events}
-    assert {("fitting regressions", 19, 20), ("scoring stopping points", 1, 2), ("testing", 2, 3)} <= shown
+    assert {("fitting regressions", 19, 20), ("scoring checkpoints", 1, 2), ("testing", 2, 3)} <= shown
 
 
 def test_dfr_keeps_the_features_of_erm(tmp_path):

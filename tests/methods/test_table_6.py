@@ -113,9 +113,10 @@ def test_no_method_can_reach_a_test_split_or_an_undeclared_group_label(name):
     needs, data = METHODS.get(name).needs, toy_data(2, 3)
     task = Tasks(data, "cpu").for_needs(needs)
     allowed = [SHORTCUT_FREE_TRAIN if name == "invariant" else TRAIN, VALIDATION, GROUP_FIT if name == "dfr" else None]
-    for field, source in zip(fields(Task), allowed, strict=True):
+    for field, source in zip(fields(Task)[:3], allowed, strict=True):
         split = getattr(task, field.name)
         assert split is None if source is None else as_set(split.images.numpy()) <= as_set(data.splits[source].images)
+    assert (task.declared_labeller is not None) == (name == "few_labels")
     given_groups = ("group_dro", "subg", "rwg", "lisa", "logit_adjustment", "irm", "vrex", "dann")
     assert (task.train.declared_groups is not None) == (name in given_groups)
     assert task.validation.declared_groups is None

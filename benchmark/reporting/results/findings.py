@@ -1,6 +1,7 @@
 """A sweep's findings: for each data set and row, what ran, what was chosen and how it scored."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from shortcut_bench.core.data import GROUP_SELECT, VALIDATION, DataInfo
@@ -13,7 +14,7 @@ from shortcut_bench.reporting.statistics.estimates import Key
 from shortcut_bench.selection.metrics import METRICS
 from shortcut_bench.selection.rules import Trial, choose, resolved
 from shortcut_bench.store.archive import Archive
-from shortcut_bench.store.plan import TRAINED_ROW, Plan, Row, Variant
+from shortcut_bench.store.plan import SEARCH_SEED, TRAINED_ROW, Plan, Row, Variant
 from shortcut_bench.store.record import Record
 
 NOTHING = "nothing"
@@ -45,7 +46,7 @@ class RowResult:
 
     @property
     def records(self) -> list[Record]:
-        return [record for trial in self.trials for record in trial.records]
+        return [record for trial in self.trials for record in (*trial.unreported, *trial.records)]
 
     @property
     def chosen_records(self) -> list[Record]:
@@ -116,16 +117,16 @@ class RowResult:
     def status(self) -> str:
         """`done`, `partial`, `failed`, `missing` or `not_applicable`."""
         waiting = self.runs["missing"] + self.runs["unreadable"] + self.runs["failed"]
-        return _status(self.chosen is not None, self.runs["failed"], waiting)
+        return _status(bool(self.chosen_records), self.runs["failed"], waiting)
 
     @property
     def is_complete(self) -> bool:
         return self.status in ("done", "not_applicable")
 
     def status_of(self, trial: Trial) -> str:
-        states = Counter(record.status for record in self.unfinished if record.run_id in trial.candidate.run_ids)
-        waiting = trial.expected - len(trial.records) - states["not_applicable"]
-        return _status(bool(trial.records), states["failed"], waiting)
+        own, finished = {*trial.candidate.run_ids, trial.candidate.search_id}, len(trial.records + trial.unreported)
+        states = Counter(record.status for record in self.unfinished if record.run_id in own)
+        return _status(bool(finished), states["failed"], trial.expected - finished - states["not_applicable"])
 
 
 def _status(has_figures: bool, failed: int, waiting: int) -> str:
@@ -203,7 +204,7 @@ def read_row(reader: RunReader, plan: Plan, row: Row, rule: str) -> RowResult:
     trials, info = [Trial(candidate) for candidate in row.candidates], reader.info
     result, fingerprint = RowResult(row, rule, trials, info, plan.command), info.fingerprint if info else ""
 
-    def read(trial: Trial, run_ids: list[str], is_compared: bool) -> None:
+    def read(trial: Trial, run_ids: Collection[str], is_compared: bool) -> None:
         trial.expected += len(run_ids)
         for run_id in run_ids:
             record, splits = reader.run(fingerprint, run_id, rule) if info else (None, {})
@@ -216,11 +217,12 @@ def read_row(reader: RunReader, plan: Plan, row: Row, rule: str) -> RowResult:
             elif record and result.chosen:
                 trial.records.append(record)
 
-    compared = 1 if plan.searches(row) else len(row.candidates[0].run_ids)
     for trial in trials:
-        read(trial, trial.candidate.run_ids[:compared], is_compared=True)
+        read(trial, plan.compared(row, trial.candidate).values(), is_compared=True)
+        if reader.split == "test" and SEARCH_SEED in plan.compared(row, trial.candidate):
+            trial.unreported, trial.records = trial.records, []
     result.chosen = choose(trials, rule)
     repeated = result.chosen or trials[0]
-    read(repeated, repeated.candidate.run_ids[compared:], is_compared=False)
+    read(repeated, plan.repeated(row, repeated.candidate).values(), is_compared=False)
     result.scores = reader.scores(result.chosen, rule)
     return result

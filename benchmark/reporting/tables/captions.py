@@ -17,11 +17,13 @@ from shortcut_bench.store.plan import TRAINED_ROW
 
 GIVEN_TITLES = {
     NOTHING: "Given no group labels",
+    Need.SHORTCUT_DESCRIPTION.value: "Given a description of the shortcut",
+    Need.FEW_LABELS.value: "Given a few group labels",
     Need.VALIDATION_GROUPS.value: "Given validation groups",
     Need.TRAINING_GROUPS.value: "Given training groups",
     Need.SHORTCUT_FREE_DATA.value: "Given shortcut-free data (oracle)",
 }
-_GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", marks.VALIDATION_GROUPS, marks.TRAINING_GROUPS, marks.ORACLE], strict=True))
+_GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", *marks.GIVEN], strict=True))
 _RULE_WORDS = {
     "train_accuracy": "validation accuracy",
     "worst_class": "worst-class validation accuracy",

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 TIED, COLLAPSED, PARTIAL, FAR_APART, NARROWER, WIDER = "⋄", "ᶜ", "ᵖ", "!", "↑", "↓"
-VALIDATION_GROUPS, TRAINING_GROUPS, ORACLE = "†", "‡", "∗"
+GIVEN = DESCRIPTION, FEW_LABELS, VALIDATION_GROUPS, TRAINING_GROUPS, ORACLE = "ᵈ", "ᶠ", "†", "‡", "∗"
 CLASS_BALANCED, BALANCED_VALIDATION, PUBLISHED = "§", "ᵛ", "¶"
 _TEST = "in a paired test at the 5% level, with Holm's correction unless noted"
 
@@ -19,6 +19,8 @@ class Sign(NamedTuple):
 SIGNS = {
     TIED: Sign(r"\diamond", "~", "Not significantly worse.", f"Not shown to be worse than the best, {_TEST}."),
     ORACLE: Sign(r"\ast", "*", "Shortcut-free oracle.", "An oracle: it is trained on data that has no shortcut."),
+    DESCRIPTION: Sign(r"\mathrm{d}", "d", "Given a description of the shortcut."),
+    FEW_LABELS: Sign(r"\mathrm{f}", "f", "Given a few group labels."),
     VALIDATION_GROUPS: Sign(r"\dagger", "+", "Uses validation groups.", "Fits or selects with validation groups."),
     TRAINING_GROUPS: Sign(r"\ddagger", "++", "Uses training groups.", "Uses the group labels of training data."),
     BALANCED_VALIDATION: Sign(

@@ -1,0 +1,40 @@
+"""The leaderboard's protocol, which `--protocol board` applies to any suite. docs/leaderboard.md gives its reasons."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from shortcut_bench.core.needs import AUTO, GROUP_NEEDS, Need
+from shortcut_bench.methods.shared.method import Method
+from shortcut_bench.store.plan import BY_GROUPS, Row
+
+VERSION = 1
+"""Raise it when anything here, or a range that every method shares, changes."""
+
+
+def protocol_layer(suite: dict[str, Any], has_features: bool) -> dict[str, Any]:
+    """It lies over the suite's files, and under `--set`."""
+    is_cheap = has_features or suite.get("data", {}).get("source") == "digits"
+    layer = {
+        "trials": 8,
+        "search": "own_seed",
+        "seeds": 10 if is_cheap else 5,
+        "selection": AUTO,
+        "layout": "average_and_worst",
+        "training": {"stops": 12, "class_balanced": True},
+    }
+    # A validation set that is balanced by group would hand group labels to the regime that has none.
+    is_balanced = suite.get("shortcut", {}).get("validation") == "whole"
+    return layer | ({"shortcut": {"validation": "like_training"}} if is_balanced else {})
+
+
+def in_each_regime(row: Row, method: type[Method]) -> Iterator[Row]:
+    """The rows of one method. They have the same candidates, and differ in the rule that chooses among them."""
+    if GROUP_NEEDS & set(method.needs):
+        yield replace(row, regime="validation_groups", rule=AUTO)
+        return
+    own_rule = None if method.rule in (AUTO, "worst_group") else method.rule
+    yield replace(row, regime="no_groups", rule=own_rule or method.rule_without_groups)
+    if method.trains and Need.FEW_LABELS not in method.needs:
+        yield replace(row, name=row.name + BY_GROUPS, regime="validation_groups", rule=AUTO)
