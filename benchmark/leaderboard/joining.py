@@ -55,17 +55,15 @@ def joined(published: Published, own: Sequence[Findings] = (), marked: bool = Tr
     rows = [result for result in _own_rows(own) if not _repeats(result, published)]
     for at, row in enumerate(result.row for result in rows):
         if row.name in names:  # A published row is never replaced.
-            rows[at] = dataclasses.replace(
-                rows[at], row=replace(row, name=f"{row.name}_own", label=f"{row.label}, own")
-            )
+            renamed = replace(row, name=f"{row.name}_own", label=f"{row.label}, own")
+            rows[at] = dataclasses.replace(rows[at], row=renamed)
     labelled = next(filter(None, map(labelled_splits, own)), {})
     rows += [_result(stored, reader, labelled, plan.suite, PUBLISHED if marked else "") for stored in published.rows]
     tests = {}
     for key, packed in suite.p_values.items():
         pairs = combinations([each.row.name for each in published.rows if key in each.cells], 2)
-        tests[key] = dict(
-            zip(map(frozenset, pairs), np.frombuffer(packed, "<f4").reshape(-1, 2).tolist(), strict=False)
-        )
+        p_values = np.frombuffer(packed, "<f4").reshape(-1, 2).tolist()
+        tests[key] = dict(zip(map(frozenset, pairs), p_values, strict=False))
     sweep = Sweep(replace(plan, rows=[result.row for result in rows]), [p for found in own for p in found.sweep.parts])
     return Findings(sweep, plan.variants[0], plan.rule, reader, rows, tests, _MOST_PAIRS_FOR_HOLM)
 

@@ -63,9 +63,8 @@ class Report:
             say("That table is in grid.tex, grid.md and grid.csv.")
         if not all_notes:
             say("More notes are in table.md; --notes prints them here.")
-        for warning in notes.said_once(
-            (r.row.name, w) for r in first.own_rows for run in r.records for w in run.warnings
-        ):
+        warned = ((r.row.name, warning) for r in first.own_rows for run in r.records for warning in run.warnings)
+        for warning in notes.said_once(warned):
             warn(plain(warning))
         sweeps = " + ".join(plan.sweep_id for plan in first.sweep.parts)
         say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))

@@ -44,7 +44,7 @@ class Heatmaps(NamedTuple):
     chosen: tuple[int, int]
 
 
-class Gallery(NamedTuple):
+class PictureSheet(NamedTuple):
     picture: Picture
     counts: list[list[str]]
     """A table to go under the images, its heading first; or empty."""
@@ -54,13 +54,13 @@ class Chart(NamedTuple):
     name: str
     """Of its files."""
     caption: str
-    content: Intervals | list[Panel] | Heatmaps | Gallery
+    content: Intervals | list[Panel] | Heatmaps | PictureSheet
     x_label: str = ""
     y_label: str = ""
 
     @property
     def formats(self) -> list[str]:
-        return ["png"] if isinstance(self.content, Gallery) else ["png", "pdf"]
+        return ["png"] if isinstance(self.content, PictureSheet) else ["png", "pdf"]
 
 
 def charts(frames: list[Frame], style: Style) -> list[Chart]:
@@ -78,7 +78,7 @@ def charts(frames: list[Frame], style: Style) -> list[Chart]:
         own += [
             *(chart for result in rows for chart in _search(result, style)),
             *_curves(rows),
-            *_galleries(found, rows),
+            *_sheets(found, rows),
         ]
         suffix, prefix = (f"-{number}", f"{subject(found)}. ") if len(frames) > 1 else ("", "")
         made += [chart._replace(name=chart.name + suffix, caption=prefix + chart.caption) for chart in own]
@@ -183,12 +183,12 @@ def _search(result: RowResult, style: Style) -> Iterator[Chart]:
         yield Chart(f"search_{name}", caption, panels, "", _VALIDATION_SCORE)
 
 
-def _galleries(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
+def _sheets(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
     if found.info is None or found.private:
         return
     for at, picture in enumerate(found.reader.archive.data_pictures(found.info.fingerprint)):
-        gallery = Gallery(picture, [] if at else _counts(found.info))
-        yield Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, gallery)
+        sheet = PictureSheet(picture, [] if at else _counts(found.info))
+        yield Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, sheet)
     shown: dict[tuple[str, bytes], tuple[str, int, Picture, list[str]]] = {}
     for result, record in ((result, result.chosen.records[0]) for result in rows if result.chosen):
         pictures = [picture for picture in found.reader.archive.pictures(record) if picture.images.size]
@@ -198,7 +198,7 @@ def _galleries(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
             key = picture.name, picture.images.tobytes()  # Rows that share a model share its picture.
             shown.setdefault(key, (name, record.seed, picture, []))[-1].append(result.row.label)
     for name, seed, picture, labels in shown.values():
-        yield Chart(name, f"{picture.title.rstrip('.')}: {listed(labels)}, seed {seed}.", Gallery(picture, []))
+        yield Chart(name, f"{picture.title.rstrip('.')}: {listed(labels)}, seed {seed}.", PictureSheet(picture, []))
 
 
 def _counts(info: DataInfo) -> list[list[str]]:

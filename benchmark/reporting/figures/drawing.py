@@ -15,7 +15,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from shortcut_bench.reporting.escaping import plain
-from shortcut_bench.reporting.figures.charts import Chart, Gallery, Heatmaps, Intervals, Panel
+from shortcut_bench.reporting.figures.charts import Chart, Heatmaps, Intervals, Panel, PictureSheet
 
 # Okabe and Ito's palette with grey for its yellow. Markers and dashes differ too, so colour is never the only sign.
 _COLOURS = ["#000000", "#D55E00", "#E69F00", "#CC79A7", "#56B4E9", "#009E73", "#808080", "#0072B2"]
@@ -46,7 +46,7 @@ def draw(chart: Chart, formats: list[str]) -> dict[str, bytes]:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(dpi=_DPI)
         canvas = FigureCanvasAgg(figure)
-        painters: dict[type, Any] = {Intervals: _intervals, list: _panels, Heatmaps: _heatmaps, Gallery: _gallery}
+        painters: dict[type, Any] = {Intervals: _intervals, list: _panels, Heatmaps: _heatmaps, PictureSheet: _sheet}
         painters[type(chart.content)](figure, chart.content, _short(chart.x_label, 60), _short(chart.y_label, 60))
         box = figure.get_tightbbox(canvas.get_renderer()).padded(0.04)
         files = {}
@@ -156,8 +156,8 @@ def _heatmaps(figure: Figure, chart: Heatmaps, x_label: str, y_label: str) -> No
         axes.spines[:].set_visible(False)
 
 
-def _gallery(figure: Figure, gallery: Gallery, x_label: str, y_label: str) -> None:
-    picture = gallery.picture
+def _sheet(figure: Figure, sheet: PictureSheet, x_label: str, y_label: str) -> None:
+    picture = sheet.picture
     rows, columns, channels, height, width = picture.images.shape
     gap = max(1, width // 16)
     images = picture.images[:, :, :3] if channels >= 3 else picture.images[:, :, :1].repeat(3, axis=2)
@@ -179,7 +179,7 @@ def _gallery(figure: Figure, gallery: Gallery, x_label: str, y_label: str) -> No
         axes.text(start + span / 2, -0.09 / tall, text, ha="center", va="bottom", fontsize=7, rotation=90 * upright)
         axes.plot([start + 0.04, start + span - 0.1], [-0.05 / tall] * 2, color="#555", linewidth=0.6, clip_on=False)
         start += span
-    for line, cells in enumerate(gallery.counts):
+    for line, cells in enumerate(sheet.counts):
         y, weight = rows + (0.2 + 0.14 * line) / tall, "normal" if line else "bold"
         for at, text in enumerate(cells):
             x = (0.55 + 0.8 * at) / side

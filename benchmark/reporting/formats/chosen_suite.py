@@ -27,7 +27,7 @@ def chosen_suites(findings: list[Findings], folder: Path) -> dict[str, str]:
 def _header(found: Findings, name: str) -> str:
     rows = [result for result in found.own_rows if result.chosen]
     # Without this, every method of a plugin would join the table.
-    only = f" --methods {','.join(result.row.name for result in rows)}" * bool(found.plan.plugins)
+    only = f" --methods {','.join(result.row.name for result in rows)}" if found.plan.plugins else ""
     lines = [
         f"The settings that sweep {found.plan.sweep_id} chose. The preset changes nothing in these rows.",
         f"    python run_all.py --suite {name}{only}",

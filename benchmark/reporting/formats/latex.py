@@ -48,7 +48,7 @@ class _Float:
 
 def to_latex(tables: Sequence[Table], style: Style) -> str:
     if style.bare:
-        parts = [f"{_comments(table)}{tabular(table, latex_layout.unfitted(table))}\n" for table in tables]
+        parts = [f"{_comments(table)}{tabular(table, latex_layout.measured(table))}\n" for table in tables]
         return _HEADER + "\n".join(parts)
     return _HEADER + _FIT + "\n".join(_floats(table, style) for table in tables)
 
@@ -79,11 +79,8 @@ def _printed(table: Table, style: Style) -> tuple[str, list[str]]:
         return source(caption) if own is None else own, [source(note.text, note.sign) for note in notes if note.text]
     below = []
     for note in {note.brief: note for note in notes if note.brief}.values():
-        if (
-            own is None
-            and note.kind not in ("bold", "mark")
-            and len(f"{caption} {note.brief}".split()) <= _CAPTION_WORDS
-        ):
+        has_room = own is None and len(f"{caption} {note.brief}".split()) <= _CAPTION_WORDS
+        if has_room and note.kind not in ("bold", "mark"):
             caption += f" {note.brief}"
         else:
             below.append(source(note.brief, note.sign))

@@ -29,7 +29,7 @@ MARK = 4.6
 """A raised sign."""
 MINUS = re.compile(r"(?<![^\s\[])-(?=\d)")
 """A hyphen that is the sign of a number."""
-_BOLD, _ITALIC = 1.14, 1.08
+_BOLD, ITALIC = 1.14, 1.08
 _CHARACTERS = {
     2.3: "!',.:;[]`il‘’|",
     2.7: "fj- ",
@@ -79,14 +79,14 @@ def text_width(text: str, bold: bool = False, italic: bool = False) -> float:
     text = MINUS.sub("+", text)  # A minus is as wide as a plus.
     letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     width = sum(_WIDTHS.get(c, _WIDEST if c < "\u0400" or "\u2000" < c < "\u2300" else _CODE_POINT) for c in letters)
-    return width * (_BOLD if bold else _ITALIC if italic else 1)
+    return width * (_BOLD if bold else ITALIC if italic else 1)
 
 
-def as_printed(source: str) -> str:
+def as_printed(source: str, otherwise: str = "") -> str:
     """A guess at what raw LaTeX prints. A citation may be long, and a command with no argument is one wide letter."""
     text = re.sub(r"\\cite\w*\*?(?:\[.*?\])*\{(.*?)\}", lambda cite: _CITATION * (1 + cite[1].count(",")), source)
     text = re.sub(r"\\[A-Za-z]+(?![A-Za-z{])", "M", text)
-    return re.sub(r"\\[A-Za-z]+|[\\{}$_^]", "", text).replace("~", " ")
+    return re.sub(r"\\[A-Za-z]+|[\\{}$_^]", "", text).replace("~", " ") or otherwise
 
 
 def label_width(line: Line) -> float:
@@ -94,19 +94,7 @@ def label_width(line: Line) -> float:
 
 
 def _label_text(line: Line) -> str:
-    return (as_printed(line.label_latex) or line.label) + line.flag_text
-
-
-def heading_text(column: Column) -> str:
-    return as_printed(column.name_latex) or column.name
-
-
-def group_text(column: Column) -> str:
-    return as_printed(column.group_latex) or column.group
-
-
-def title_width(section: Section) -> float:
-    return text_width(as_printed(section.title_latex) or section.title, italic=True)
+    return as_printed(line.label_latex, line.label) + line.flag_text
 
 
 def groups(columns: list[Column]) -> Iterator[tuple[int, int, Column]]:
@@ -132,7 +120,7 @@ def padding(cell: Cell, tail_length: int, stacked: bool) -> int:
 
 def in_one_column(table: Table) -> Layout | None:
     """None if the table is too wide for one column of two."""
-    layouts = [_measured(table, _TEXT_CAPS[0], wrap_headings) for wrap_headings in (False, True)]
+    layouts = [measured(table, _TEXT_CAPS[0], wrap_headings) for wrap_headings in (False, True)]
     fitting = [layout for layout in layouts if layout.width <= COLUMN_WIDTH]
     return next(filter(None, [*fitting, *(_folded(table, layout) for layout in layouts)]), None)
 
@@ -150,16 +138,11 @@ def _folded(table: Table, layout: Layout) -> Layout | None:
     return Layout([room, *layout.widths[1:]], folded=True)
 
 
-def unfitted(table: Table) -> Layout:
-    """Only very long text wraps."""
-    return _measured(table, _TEXT_CAPS[0], wrap_headings=False)
-
-
 def panels(table: Table, width: float) -> list[tuple[Table, Layout]]:
     """The table whole if it can fit this width. If not, its columns in several parts, each with the labels."""
     tries = [(_TEXT_CAPS[0], False, False), *((cap, True, False) for cap in _TEXT_CAPS[:-1])]
     for cap, wrap_headings, stacked in [*tries, *((cap, True, True) for cap in _TEXT_CAPS)]:
-        layout = _measured(table, cap, wrap_headings, stacked)
+        layout = measured(table, cap, wrap_headings, stacked)
         if layout.width <= width:
             return [(table, layout)]
     if (count := len(table.columns)) == 1:
@@ -171,13 +154,15 @@ def panels(table: Table, width: float) -> list[tuple[Table, Layout]]:
 
 def blocks(table: Table, layout: Layout, room: float) -> list[Block]:
     """The table cut between rows, so that no part is taller than `room`."""
-    head = 3 * RULE + LINE * max(map(_lines, map(text_width, map(heading_text, table.columns)), layout.widths[1:]))
-    spans = [_lines(text_width(group_text(c)), layout.span(at, n)) for at, n, c in groups(table.columns) if c.group]
-    head += RULE + LINE * max(spans) if spans else 0
+    names = [text_width(as_printed(column.name_latex, column.name)) for column in table.columns]
+    head = 3 * RULE + LINE * max(map(_lines, names, layout.widths[1:]))
+    above = [(layout.span(at, n), as_printed(c.group_latex, c.group)) for at, n, c in groups(table.columns)]
+    head += max((RULE + LINE * _lines(text_width(text), span) for span, text in above if text), default=0)
     parts: list[list[Section]] = [[]]
     heights = [head]
     for section in table.sections:
-        opening = RULE + (LINE * _lines(width, layout.width) if (width := title_width(section)) else 0)
+        title = text_width(as_printed(section.title_latex, section.title), italic=True)
+        opening = RULE + (LINE * _lines(title, layout.width) if title else 0)
         for at, line in enumerate(section.lines):
             height = _height(line, table.columns, layout)
             if parts[-1] and heights[-1] + height + (0 if at else opening) > room:
@@ -191,10 +176,11 @@ def blocks(table: Table, layout: Layout, room: float) -> list[Block]:
     return [Block(replace(table, sections=part), layout, height) for part, height in zip(parts, heights, strict=True)]
 
 
-def _measured(table: Table, cap: float, wrap_headings: bool, stacked: bool = False) -> Layout:
+def measured(table: Table, cap: float = _TEXT_CAPS[0], wrap_headings: bool = False, stacked: bool = False) -> Layout:
     """`cap` is the most that a label or a cell of text may take."""
 
-    def heading(text: str) -> float:
+    def heading(raw: str, plain: str) -> float:
+        text = as_printed(raw, plain)
         if not wrap_headings:
             return text_width(text)
         return min(_LONGEST_WORD, max((text_width(word) + 1 for word in text.split()), default=0))
@@ -202,9 +188,10 @@ def _measured(table: Table, cap: float, wrap_headings: bool, stacked: bool = Fal
     widths = [min(cap, max([text_width("Method"), *map(label_width, table.lines)]))]
     for at, (column, tail) in enumerate(zip(table.columns, tail_lengths(table), strict=True)):
         cells = max(_cell_width(line.cells[at], tail, stacked) for line in table.lines)
-        widths.append(max(min(cells, cap if column.is_text else inf), heading(heading_text(column))))
+        widths.append(max(min(cells, cap if column.is_text else inf), heading(column.name_latex, column.name)))
     for start, count, column in groups(table.columns):
-        widths[start + count - 1] += max(0, heading(group_text(column)) - Layout(widths).span(start, count))
+        excess = heading(column.group_latex, column.group) - Layout(widths).span(start, count)
+        widths[start + count - 1] += max(0, excess)
     return Layout(widths, stacked and any(cell.spread for line in table.lines for cell in line.cells))
 
 
@@ -218,14 +205,10 @@ def _cell_width(cell: Cell, tail_length: int, stacked: bool) -> float:
 
 
 def _height(line: Line, columns: list[Column], layout: Layout) -> float:
-    lines = [
-        _lines(label_width(line), layout.widths[0]),
-        2 if layout.stacked and any(c.spread for c in line.cells) else 1,
-    ]
     cells = zip(line.cells, columns, layout.widths[1:], strict=True)
-    return LINE * max(
-        *lines, *(_lines(text_width(cell.text), width) for cell, column, width in cells if column.is_text)
-    )
+    wrapped = [_lines(text_width(cell.text), width) for cell, column, width in cells if column.is_text]
+    figures = 2 if layout.stacked and any(cell.spread for cell in line.cells) else 1
+    return LINE * max(_lines(label_width(line), layout.widths[0]), figures, *wrapped)
 
 
 def _lines(width: float, room: float) -> int:

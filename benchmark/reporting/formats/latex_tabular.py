@@ -1,12 +1,13 @@
 """One `tabular`, in LaTeX that needs only booktabs."""
 
 import re
+from collections.abc import Iterator
 
 from shortcut_bench.reporting.escaping import latex
 from shortcut_bench.reporting.formats import latex_layout
-from shortcut_bench.reporting.formats.latex_layout import EM, MINUS, Layout, text_width
+from shortcut_bench.reporting.formats.latex_layout import EM, ITALIC, MINUS, Layout, as_printed, text_width
 from shortcut_bench.reporting.tables.marks import SIGNS
-from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Table
+from shortcut_bench.reporting.tables.table import Cell, Column, Line, Table
 
 _SUBSCRIPTS = {"train": "tr", "neutral": "neut", "anti": "anti", "all": "all", "test": "test"}
 _MINUS_SIGN = r"\\ensuremath{-}"
@@ -23,7 +24,7 @@ def tabular(table: Table, layout: Layout, edge: str = "") -> str:
     for section in table.sections:
         lines.append(r"\midrule")
         if section.title or section.title_latex:
-            title = _title(section, layout.width)
+            title = f"\\textit{{{_text(section.title_latex, section.title, layout.width / ITALIC)}}}"
             lines.append(_row([f"\\multicolumn{{{len(layout.widths)}}}{{{edge}l{edge}}}{{{title}}}"]))
         for line in section.lines:
             cells = zip(line.cells, table.columns, layout.widths[1:], tails, strict=True)
@@ -48,8 +49,7 @@ def _group_headings(columns: list[Column], layout: Layout, edge: str) -> list[st
     headings, rules = [""], ""
     for start, count, column in latex_layout.groups(columns):
         room, is_last = layout.span(start, count), start + count > len(columns)
-        heading = column.group_latex or breakable(column.group, room)
-        heading = _wrapped(heading, text_width(latex_layout.group_text(column)), room, "b", r"\centering")
+        heading = _text(column.group_latex, column.group, room, "b", r"\centering")
         headings.append(f"\\multicolumn{{{count}}}{{c{edge if is_last else ''}}}{{{heading}}}")
         trim = "l" if is_last and edge else "lr"
         rules += f"\\cmidrule({trim}){{{start + 1}-{start + count}}}" if column.group else ""
@@ -59,13 +59,7 @@ def _group_headings(columns: list[Column], layout: Layout, edge: str) -> list[st
 def _heading(column: Column, room: float) -> str:
     if column.is_distribution and column.name in _SUBSCRIPTS and not column.name_latex:
         return f"$\\mathcal{{D}}_{{\\mathrm{{{_SUBSCRIPTS[column.name]}}}}}$"
-    heading, side = column.name_latex or breakable(column.name, room), "right" if column.is_text else "left"
-    return _wrapped(heading, text_width(latex_layout.heading_text(column)), room, "b", f"\\ragged{side}")
-
-
-def _title(section: Section, room: float) -> str:
-    title = f"\\textit{{{section.title_latex or breakable(section.title, room)}}}"
-    return _wrapped(title, latex_layout.title_width(section), room)
+    return _text(column.name_latex, column.name, room, "b", r"\raggedright" if column.is_text else r"\raggedleft")
 
 
 def _label(line: Line, layout: Layout) -> str:
@@ -83,7 +77,7 @@ def _label(line: Line, layout: Layout) -> str:
 def _cell(cell: Cell, column: Column, room: float, tail_length: int, stacked: bool) -> str:
     """Means line up, whatever follows them."""
     if column.is_text and not cell.muted:
-        return _wrapped(breakable(cell.text, room), text_width(cell.text), room)
+        return _text("", cell.text, room)
     tail = _spread(cell) + raised(cell.marks) + r"\enspace" * latex_layout.padding(cell, tail_length, stacked)
     if stacked and cell.spread:
         return f"\\sbpair{{{_mean(cell)}}}{{{tail}}}"
@@ -103,6 +97,10 @@ def raised(marks: str) -> str:
     return f"$^{{{''.join(SIGNS[mark].latex for mark in marks)}}}$" if marks else ""
 
 
+def _text(raw: str, plain: str, room: float, position: str = "t", shape: str = r"\raggedright") -> str:
+    return _wrapped(raw or breakable(plain, room), text_width(as_printed(raw, plain)), room, position, shape)
+
+
 def _wrapped(source: str, width: float, room: float, position: str = "t", shape: str = r"\raggedright") -> str:
     if width <= room + 0.01:
         return source
@@ -111,17 +109,12 @@ def _wrapped(source: str, width: float, room: float, position: str = "t", shape:
 
 def breakable(text: str, room: float) -> str:
     """A word that is longer than a line may break after a sign, or failing that after any letter."""
+
+    def pieces(word: str) -> Iterator[str]:
+        for part in re.findall(r"[^-_./,]*[-_./,]+|[^-_./,]+", word):
+            yield from [part] if text_width(part) <= room * 0.8 else re.findall(r"\w\W*|\W+", part)
+
     if all(text_width(word) <= room for word in text.split()):
         return prose(text)
-
-    def pieces(word: str) -> list[str]:
-        if text_width(word) <= room:
-            return [word]
-        parts = re.findall(r"[^-_./,]*[-_./,]+|[^-_./,]+", word)
-        return [
-            piece
-            for part in parts
-            for piece in ([part] if text_width(part) <= room * 0.8 else re.findall(r"\w\W*|\W+", part))
-        ]
-
-    return " ".join(r"\allowbreak{}".join(map(latex, pieces(word))) for word in text.split())
+    words = ([word] if text_width(word) <= room else pieces(word) for word in text.split())
+    return " ".join(r"\allowbreak{}".join(map(latex, word)) for word in words)

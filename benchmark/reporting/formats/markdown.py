@@ -17,10 +17,8 @@ def to_markdown(table: Table, notes_given: Collection[Footnote] = ()) -> str:
     for section in table.sections:
         if section.title:
             rows.append([f"*{markdown(section.title)}*", *[""] * len(table.columns)])
-        rows += [
-            [markdown(line.label) + line.marks + markdown(line.flag_text), *map(_cell, line.cells)]
-            for line in section.lines
-        ]
+        for line in section.lines:
+            rows.append([markdown(line.label + line.marks + line.flag_text), *map(_cell, line.cells)])
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     notes = "\n".join(f"- {markdown(str(note))}" for note in table.full_notes if note not in notes_given)
     return "\n\n".join(filter(None, [markdown(table.caption), grid, notes])) + "\n"

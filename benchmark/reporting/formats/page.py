@@ -1,7 +1,7 @@
 """report.html: one file that works offline."""
 
-import base64
 import shlex
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from shortcut_bench.core.folders import without_folder
-from shortcut_bench.reporting.figures.charts import Chart, Gallery
+from shortcut_bench.reporting.figures.charts import Chart, PictureSheet
 from shortcut_bench.reporting.formats.templates import template
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.frame import Frame
@@ -23,9 +23,8 @@ from shortcut_bench.selection.metrics import METRICS
 
 def to_html(frames: list[Frame], style: Style, figures: Sequence[tuple[Chart, bytes]]) -> str:
     first = frames[0].found
-    images = [
-        (chart, base64.b64encode(png).decode(), isinstance(chart.content, Gallery | list)) for chart, png in figures
-    ]
+    wide_kinds = PictureSheet | list
+    images = [(chart, b64encode(png).decode(), isinstance(chart.content, wide_kinds)) for chart, png in figures]
     versions = {"sweep": {plan.sweep_id for plan in first.sweep.parts}}
     for record in (record for frame in frames for result in frame.found.own_rows for record in result.records):
         for name, value in {"data": record.fingerprint, "commit": record.git_commit, **record.versions}.items():
@@ -33,8 +32,8 @@ def to_html(frames: list[Frame], style: Style, figures: Sequence[tuple[Chart, by
     return template(Path(__file__).parent, "page.html").render(
         plan=first.plan,
         parts=[_part(frame, replace(style.for_other_tables(), spread="std")) for frame in frames],
-        figures=[image for image in images if not isinstance(image[0].content, Gallery)],
-        pictures=[image for image in images if isinstance(image[0].content, Gallery)],
+        figures=[image for image in images if not isinstance(image[0].content, PictureSheet)],
+        pictures=[image for image in images if isinstance(image[0].content, PictureSheet)],
         private=any(frame.found.info and frame.found.info.private for frame in frames),
         problems=sorted(set(first.reader.archive.problems.values())),
         commands=dict.fromkeys(_commands(first)),

@@ -55,9 +55,7 @@ def _grid(table: Table, stacked: bool) -> Grid:
                 above = [] if at else group.split() if stacked else [group]
                 heading = Text("\n").join([*map(_text, above), heading])
             grid.add_column(heading, justify="left" if column.is_text else "right", max_width=60, overflow="fold")
-    widest = [
-        max(len(cell.spread) for cell in cells) for cells in zip(*(line.cells for line in table.lines), strict=True)
-    ]
+    widest = [max(len(line.cells[at].spread) for line in table.lines) for at in range(len(table.columns))]
     for section in table.sections:
         if section.title:
             grid.add_row(_text(section.title, "italic cyan"))

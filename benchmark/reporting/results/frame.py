@@ -9,7 +9,7 @@ import numpy as np
 
 from shortcut_bench.core.data import TEST_PREFIX
 from shortcut_bench.core.errors import check_names
-from shortcut_bench.core.table_6 import TABLE_6
+from shortcut_bench.core.table_6 import ALIASES, TABLE_6
 from shortcut_bench.reporting.results.findings import USUAL_DISTRIBUTIONS, Findings, RowResult
 from shortcut_bench.reporting.results.scoring import ALL, RULE_KEYS
 from shortcut_bench.reporting.statistics import gaps
@@ -49,7 +49,7 @@ class Frame:
     rows: list[RowResult]
     """Those that are shown, in order."""
     counts_as: dict[str, RowResult]
-    """For each row of any data set of the report, its result in the one that gave it the most information."""
+    """The rows of all the report's data sets, in order. Each counts as given the most that any data set gave it."""
     _columns: dict[Key, dict[str, Entry]] = field(default_factory=dict)
     _tests: dict[tuple[Key, tuple[tuple[str, str], ...]], list[Comparison]] = field(default_factory=dict)
 
@@ -185,8 +185,9 @@ class Frame:
 def frames_of(findings: Sequence[Findings], style: Style) -> list[Frame]:
     """With the rows that the user asks for, under the user's labels."""
     every = [result for found in findings for result in found.rows]
-    named = [*(style.methods or []), *style.row_labels, *style.row_labels_latex]
-    check_names("method", named, [result.row.name for result in every], "these results")
+    known = [result.row.name for result in every]
+    methods = [name if name in known else ALIASES.get(name, name) for name in style.methods or []]
+    check_names("method", [*methods, *style.row_labels, *style.row_labels_latex], known, "these results")
     varied = {key for result in every for key in result.row.candidates[0].varied}
     varied |= {key for found in findings for key in found.variant.varied}
     check_names("setting", style.setting_labels, varied, "setting_labels")
@@ -200,8 +201,10 @@ def frames_of(findings: Sequence[Findings], style: Style) -> list[Frame]:
     for frame in frames:
         by_name = {result.row.name: result for result in frame.found.rows}
         usual = TABLE_6 if set(by_name) <= set(TABLE_6) else sorted(by_name, key=lambda name: by_name[name].privilege)
-        frame.rows = [by_name[name] for name in dict.fromkeys(style.methods or usual) if name in by_name]
+        frame.rows = [by_name[name] for name in dict.fromkeys(methods or usual) if name in by_name]
         for result in frame.rows:
             rivals = counts_as.get(result.row.name, result), result
             counts_as[result.row.name] = max(rivals, key=lambda each: (each.privilege, not each.published))
+    for name in dict.fromkeys(methods) or sorted(counts_as, key=lambda name: counts_as[name].privilege):
+        counts_as[name] = counts_as.pop(name)
     return frames

@@ -23,24 +23,20 @@ def suites_table(frames: Sequence[Frame], style: Style, aliases: Sequence[str] =
     names = list(aliases) or [frame.found.plan.suite for frame in frames]
     names = [f"{n}-{names[: at + 1].count(n)}" if names.count(n) > 1 else n for at, n in enumerate(names)]
     titles = [captions.subject(frame.found, is_short=True) for frame in frames]
-    titles = [
-        f"{title} ({name})" if titles.count(title) > 1 else title for title, name in zip(titles, names, strict=True)
-    ]
+    titles = [f"{t} ({name})" if titles.count(t) > 1 else t for t, name in zip(titles, names, strict=True)]
     columns: Columns = {}
     for frame, title, name in zip(frames, titles, names, strict=True):
         keys = {replace(column, group=title): key for column, key in average_and_worst(frame.found).items()}
-        for column, key in ({Column(title): frame.found.hardest_key(style.metric)} if style.metric else keys).items():
+        if style.metric:
+            keys = {Column(title): frame.found.hardest_key(style.metric)}
+        for column, key in keys.items():
             columns[replace(column, group_key=name)] = partial(_cell, frames, frame, key, style)
-    rows, metric = rows_across(frames, style), style.metric or WORST_GROUP
+    rows, metric = list(frames[0].counts_as.values()), style.metric or WORST_GROUP
     grouped = max((frame.found for frame in frames), key=lambda found: found.has_groups)
     ranks = _mean_ranks(frames, [result for result in rows if result.competes], metric)
     if ranks or "mean_rank" in [*(style.columns or []), *style.column_labels, *style.column_labels_latex]:
-        meaning = (
-            f"Ranks are by {captions.metric_name(metric, grouped)}, among methods with every figure, oracles apart."
-        )
-        columns[Column("Mean rank", lower_is_better=True, meaning=meaning)] = lambda result: _number(
-            ranks.get(result), 2
-        )
+        by = captions.metric_name(metric, grouped)
+        columns |= _rank_column(ranks, f"Ranks are by {by}, among methods with every figure, oracles apart.")
     what = f"Average and worst-{grouped.group_word} test accuracy (%)"
     if style.metric:
         where = "" if metric == WORST_GROUP else " on the most shifted distribution"
@@ -50,7 +46,7 @@ def suites_table(frames: Sequence[Frame], style: Style, aliases: Sequence[str] =
 
 def standings_table(frames: Sequence[Frame], titles: Sequence[str], subject: str, label: str, style: Style) -> Table:
     """By the worst group, ranked among the rows that were given the same information."""
-    rows, averaged, ranks = rows_across(frames, style), in_the_mean(frames), dict[RowResult, float]()
+    rows, averaged, ranks = list(frames[0].counts_as.values()), in_the_mean(frames), dict[RowResult, float]()
     for level in {result.privilege for result in rows if result.competes}:
         ranked = _mean_ranks(averaged, [result for result in rows if result.privilege == level], WORST_GROUP)
         ranks |= ranked if len(ranked) > 1 else {}
@@ -71,12 +67,8 @@ def standings_table(frames: Sequence[Frame], titles: Sequence[str], subject: str
     columns: Columns = {
         **{Column(t): partial(_cell, frames, f, f.found.headline, style) for t, f in zip(titles, frames, strict=True)},
         Column("Mean", meaning="A mean or a rank needs a figure in each of its columns."): mean,
-        Column("Mean rank", lower_is_better=True, meaning="Ranks are among methods given the same information."): (
-            lambda result: _number(ranks.get(result), 2)
-        ),
-        Column(
-            "Wins", meaning="Wins counts the columns in which a paired test puts the method above the baseline."
-        ): wins,
+        **_rank_column(ranks, "Ranks are among methods given the same information."),
+        Column("Wins", meaning="Wins counts the columns in which a test puts the method above the baseline."): wins,
     }
     baselines = dict.fromkeys(frame.found.baseline.row.label for frame in frames if frame.found.baseline)
     notes = [Footnote(f"The baseline is {' or '.join(baselines)}.")] if baselines else []
@@ -84,17 +76,8 @@ def standings_table(frames: Sequence[Frame], titles: Sequence[str], subject: str
         text = f"Without groups, so by the worst class and outside the mean: {listed(outside)}."
         notes.append(Footnote(text, text, "key"))
     what = f"{subject}: worst-{averaged[0].found.group_word} test accuracy (%)"
-    return _table(
-        frames, titles, style, label, what, rows if style.methods else sorted(rows, key=place), columns, notes
-    )
-
-
-def rows_across(frames: Sequence[Frame], style: Style) -> list[RowResult]:
-    """A row may have had more help in one data set than in another. It is shown, and compared, with the most."""
-    rows = frames[0].counts_as
-    if style.methods:
-        return [rows[name] for name in dict.fromkeys(style.methods)]
-    return sorted(rows.values(), key=lambda result: result.privilege)
+    rows = rows if style.methods else sorted(rows, key=place)
+    return _table(frames, titles, style, label, what, rows, columns, notes)
 
 
 def in_the_mean(frames: Sequence[Frame]) -> list[Frame]:
@@ -125,6 +108,10 @@ def _cell(frames: Sequence[Frame], frame: Frame, key: Key, style: Style, shown: 
     cell, known = score_cell(frame, key, style, shown), [*captions.shared_marks(frames), *captions.row_marks(shown, [])]
     signs = (marks.PARTIAL if entry.status == "partial" else "") + captions.row_marks(entry.result, known, True)
     return cell if cell.muted else replace(cell, marks=cell.marks + "".join(s for s in signs if s not in known))
+
+
+def _rank_column(ranks: dict[RowResult, float], meaning: str) -> Columns:
+    return {Column("Mean rank", lower_is_better=True, meaning=meaning): lambda result: _number(ranks.get(result), 2)}
 
 
 def _number(value: float | None, decimals: int) -> Cell:

@@ -14,7 +14,7 @@ from shortcut_bench.reporting.results.frame import Frame
 from shortcut_bench.reporting.results.scoring import RULE_KEYS, WORST_GROUP
 from shortcut_bench.reporting.statistics.estimates import Estimate
 from shortcut_bench.reporting.style import Style
-from shortcut_bench.reporting.tables import captions, notes
+from shortcut_bench.reporting.tables import captions, marks, notes
 from shortcut_bench.reporting.tables.scores import BLANK, entry_cell, gaps_table, hole_cell, line_of, make_table
 from shortcut_bench.reporting.tables.table import Cell, Column, Footnote, Line, Section, Table, number_cell
 from shortcut_bench.selection.rules import Trial, choose
@@ -53,6 +53,9 @@ def rules_table(frame: Frame, style: Style) -> Table | None:
     for result in rows:
         choices = {rule: choose(result.trials, rule) for rule in rules}
         cells = [entry_cell(frame.entry(result, trial, rule, key), style) for rule, trial in choices.items()]
+        for at, trial in enumerate(choices.values()):
+            if trial and len(trial.records) < len(trial.candidate.run_ids):  # As after a search on the first seed.
+                cells[at] = replace(cells[at], marks=cells[at].marks + marks.PARTIAL)
         lines.append(line_of(result, [Cell(str(len(result.trials))), *cells], style))
         if own := [f"{rule} chose {captions.choice_text(trial, rule)}" for rule, trial in choices.items() if trial]:
             picks.append((result.row.label, f"{'; '.join(own)}."))
@@ -66,10 +69,10 @@ def rules_table(frame: Frame, style: Style) -> Table | None:
 def settings_table(frame: Frame, style: Style) -> Table:
     def line(result: RowResult) -> Line:
         setting = Cell(captions.setting_text(result.trials[0].candidate.config.get("method", {})))
-        if result.selects:
-            setting = (
-                Cell(captions.choice_text(result.chosen, result.rule)) if result.chosen else hole_cell(result.status)
-            )
+        if result.selects and result.chosen:
+            setting = Cell(captions.choice_text(result.chosen, result.rule))
+        elif result.selects:
+            setting = hole_cell(result.status)
         given = Cell(result.given.replace("shortcut_", "shortcut-").replace("_", " "))
         count = Cell(str(len(result.trials)), value=len(result.trials))
         return line_of(result, [given, Cell(", ".join(result.rules_used) or "none"), count, setting], style)
@@ -80,42 +83,36 @@ def settings_table(frame: Frame, style: Style) -> Table:
 
 
 def search_table(frame: Frame, style: Style) -> Table:
-    """For a paper's appendix. A row has a line for each hyperparameter that it searched."""
+    """For a paper's appendix. A row has a line for its optimiser, and one for each hyperparameter that it searched."""
     body = []
     for result in frame.rows:
         first, *others = [list(map(Cell, each)) for each in _searched(result, style)] or [[BLANK] * 3]
         count = Cell(str(len(result.trials)), value=len(result.trials))
-        lines = [Line("", [Cell(""), Cell(""), *cells], name=result.row.name) for cells in others]
-        body.append(Section([line_of(result, [_optimiser(result), count, *first], style), *lines]))
-    names = ("Optimiser", "Candidates", "Hyperparameter", "Range", "Chosen")
-    columns = [Column(name, is_text=name != "Candidates") for name in names]
+        lines = [Line("", [Cell(""), *cells], name=result.row.name) for cells in others]
+        body.append(Section([line_of(result, [count, *first], style), *lines]))
+    columns = [Column("Candidates"), *(Column(name, is_text=True) for name in ("Hyperparameter", "Range", "Chosen"))]
     what, protocol = "each method's optimiser, search space and chosen values", captions.protocol([frame])
-    return make_table(frame, style, "search", what, columns, body, [notes.provenance(frame)], protocol)
+    shown, default = [notes.provenance(frame)], "A random search first tries the defaults, even outside the ranges."
+    if any(result.row.ranges for result in frame.rows):
+        shown.append(Footnote(default, default))
+    return make_table(frame, style, "search", what, columns, body, shown, protocol)
 
 
 def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]:
-    """Each setting's name, range and chosen value."""
+    """Each setting's name, range and chosen value. A method with no stage never meets the loop's optimiser."""
     varied, chosen = [trial.candidate.varied for trial in result.trials], result.chosen
-    for key in dict.fromkeys(key for values in varied for key in values):
-        grid = ", ".join(dict.fromkeys(captions.value_text(values[key]) for values in varied if key in values))
+    if chosen and chosen.records[0].stages and "optimizer" in (training := chosen.candidate.config["training"]):
+        fixed = (key for key in _OPTIMISER_SETTINGS if f"training.{key}" not in varied[0])
+        values = (f"{_OPTIMISER_SETTINGS[key]} {captions.value_text(training[key])}" for key in fixed)
+        yield "optimiser", "", ", ".join([_OPTIMISERS.get(training["optimizer"], training["optimizer"]), *values])
+    for key in dict.fromkeys(key for each in varied for key in each):
+        grid = ", ".join(dict.fromkeys(captions.value_text(each[key]) for each in varied if key in each))
         value = captions.value_text(chosen.candidate.varied.get(key, "default")) if chosen else "–"
-        yield style.setting_labels.get(key, key), result.row.ranges.get(key, grid), value
+        yield style.setting_labels.get(key, key.removeprefix("training.")), result.row.ranges.get(key, grid), value
     if chosen and (stopping := chosen.records[0].stopping) and result.stops:
         steps = [step for step, _ in stopping.curves[SELECTION_RULES[0]]]
         stops = " / ".join(f"{step:,}" for step in captions.stopped_at(chosen, result.rule))
-        yield "step, for each seed", f"{len(steps)} checkpoints, {steps[0]:,} to {steps[-1]:,}", stops
-
-
-def _optimiser(result: RowResult) -> Cell:
-    """The settings of the shared training loop say nothing about a method that has no stage in it."""
-    if not any(record.stages for record in result.chosen_records) or result.chosen is None:
-        return BLANK
-    training = result.chosen.candidate.config["training"]
-    name = training.get("optimizer", "")
-    values = [
-        f"{word} {captions.value_text(training[key])}" for key, word in _OPTIMISER_SETTINGS.items() if key in training
-    ]
-    return Cell(", ".join([_OPTIMISERS.get(name, name), *values]))
+        yield "step, by seed", f"{len(steps)} checkpoints, {steps[0]:,} to {steps[-1]:,}", stops
 
 
 def leakage_table(frame: Frame, style: Style) -> Table | None:
@@ -125,26 +122,21 @@ def leakage_table(frame: Frame, style: Style) -> Table | None:
     for probes in filter(None, dict.fromkeys(models.values())):
         lines = []
         for code in dict.fromkeys(probe.code for probe in probes):
-            readings = (
-                [p.balanced_accuracy for p in probes if (p.code, p.target, p.probe) == (code, *k)] for k in keys
-            )
+            own = [probe for probe in probes if probe.code == code]
+            readings = ([probe.balanced_accuracy for probe in own if (probe.target, probe.probe) == k] for k in keys)
             in_math = {"z1": "from $z_1$", "z2": "from $z_2$", "z": "from $z$"}.get(code, "")
             lines.append(Line(f"from {code}", [_percent(values, style) for values in readings], label_latex=in_math))
         body.append(Section(lines, ", ".join(result.row.label for result in models if models[result] == probes)))
     if not body:
         return None
-    chances = {
-        probe.target: f"{100 * probe.chance:.0f} for the {probe.target}" for own in models.values() for probe in own
-    }
+    chances = {p.target: f"{100 * p.chance:.0f} for the {p.target}" for probes in models.values() for p in probes}
     chance = f"Chance is {listed(chances.values())}."
     shown = [
         Footnote(f"{chance} A good split leaves the label in z2, and not the shortcut.", chance),
         *notes.notes_on(frame),
     ]
     columns = [Column(_PROBES[probe], target.capitalize()) for target, probe in keys]
-    what = (
-        f"balanced validation accuracy (%) of probes on each part of the code, {captions.spread_clause([frame], style)}"
-    )
+    what = f"balanced validation accuracy (%) of probes on each code, {captions.spread_clause([frame], style)}"
     return make_table(frame, style, "leakage", what, columns, body, shown)
 
 
@@ -185,9 +177,7 @@ def cost_table(frame: Frame, style: Style) -> Table:
     if idle := [line_of(result, [hole_cell(result.status)] * 4, style) for result in frame.rows if not result.records]:
         parts[""] = idle
     columns = [Column("Steps"), Column("Seconds, one run"), Column("Seconds, all runs"), Column("Ran on", is_text=True)]
-    meaning = (
-        "Seconds compare only under one heading. All runs: every candidate and seed. A shared stage counts in each row."
-    )
+    meaning = "Compare seconds only under one heading. All runs: every candidate and seed, shared stages included."
     shown = [Footnote(meaning, meaning), Footnote(compute_statement([frame])), notes.provenance(frame)]
     body = [Section(lines, machine) for machine, lines in parts.items()]
     return make_table(frame, style, "cost", "training cost", columns, body, shown)

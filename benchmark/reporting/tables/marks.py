@@ -23,9 +23,7 @@ SIGNS = {
     FEW_LABELS: Sign(r"\mathrm{f}", "f", "Given a few group labels."),
     VALIDATION_GROUPS: Sign(r"\dagger", "+", "Uses validation groups.", "Fits or selects with validation groups."),
     TRAINING_GROUPS: Sign(r"\ddagger", "++", "Uses training groups.", "Uses the group labels of training data."),
-    BALANCED_VALIDATION: Sign(
-        r"\mathrm{v}", "v", "Group-balanced validation.", "Its validation set is group-balanced."
-    ),
+    BALANCED_VALIDATION: Sign(r"\mathrm{v}", "v", "Group-balanced validation."),
     CLASS_BALANCED: Sign(r"\mathsection", "#", "Class-balanced."),
     PUBLISHED: Sign(r"\mathparagraph", "P", "Published by Shortcut Bench."),
     COLLAPSED: Sign(r"\mathrm{c}", "c", "Collapsed to one class.", "Collapsed to one class in some seed."),

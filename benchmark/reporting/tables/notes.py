@@ -131,9 +131,7 @@ def _on_comparisons(frame: Frame) -> Iterator[Footnote]:
             text = f"Steps: {longer}, where {baseline.row.label} has {steps[baseline]:,}."
             yield Footnote(text, text, "key")
     if counts[0] == 1:
-        text = (
-            f"With one seed, 95% intervals and tests cover {found.split} sampling only, and not the luck of training."
-        )
+        text = f"With one seed, 95% intervals and tests cover {found.split} sampling only, not the luck of training."
         yield Footnote(text, "", "key")
     if len(counts) > 1:
         yield Footnote(f"Seeds: {'; '.join(f'{r.row.label} {len(r.chosen.records)}' for r in frame.rows if r.chosen)}.")

@@ -6,10 +6,11 @@ from functools import partial
 from itertools import groupby
 
 from shortcut_bench.core.errors import InputError, check_names
+from shortcut_bench.core.needs import Need
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.core.table_6 import TABLE_6
 from shortcut_bench.reporting.escaping import slug
-from shortcut_bench.reporting.results.findings import Findings, RowResult
+from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
 from shortcut_bench.reporting.results.frame import Entry, Frame
 from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP
 from shortcut_bench.reporting.statistics import gaps
@@ -78,10 +79,15 @@ def sections(
 ) -> list[Section]:
     """Headings set the rows apart by what they were given. In Table 6's layout, or in an order that the user chose,
     marks say that instead."""
-    titles, shared = [title for title, _ in groupby(map(captions.given_title, rows))], captions.shared_marks(frames)
+    shared = captions.shared_marks(frames)
+
+    def heading(result: RowResult) -> str:
+        is_in_caption = marks.VALIDATION_GROUPS in shared and result.given in (NOTHING, Need.VALIDATION_GROUPS)
+        return "" if is_in_caption and not (result.apart or result.group_labels) else captions.given_title(result)
+
+    titles = [title for title, _ in groupby(map(heading, rows))]
     is_table_6 = len(frames) == 1 and {result.row.name for result in rows} <= set(TABLE_6)
-    differ = len({result.privilege for result in captions.trained_rows(frames)}) > 1
-    titled = differ and 1 < len(titles) == len(set(titles)) and not is_table_6 and not style.row_groups
+    titled = 1 < len(titles) == len(set(titles)) and all(titles[1:]) and not is_table_6 and not style.row_groups
 
     def line(result: RowResult) -> Line:
         flags = {
@@ -93,7 +99,7 @@ def sections(
         return replace(line_of(result, cells, style, signs), flags=tuple(flag for flag in flags if flags[flag]))
 
     if titled:
-        return [Section(list(map(line, run)), title) for title, run in groupby(rows, captions.given_title)]
+        return [Section(list(map(line, run)), title) for title, run in groupby(rows, heading)]
     runs = groupby(rows, lambda result: (result.apart, result.row.family))
     return [Section(list(map(line, run)), title) for (title, _), run in runs]
 
@@ -138,19 +144,16 @@ def metric_table(frame: Frame, style: Style, kind: str = "", with_union: bool = 
 def average_and_worst_table(frame: Frame, style: Style) -> Table:
     """Published figures always stand beside ours."""
     keys = average_and_worst(frame.found)
-    return _beside_quotes(
-        frame, style, "", "accuracy", keys, _quoted_columns(frame, frame.found.plan.quoted, keys, style)
-    )
+    quoted = _quoted_columns(frame, frame.found.plan.quoted, keys, style)
+    return _beside_quotes(frame, style, "", "accuracy", keys, quoted)
 
 
 def average_and_worst(found: Findings) -> dict[Column, Key]:
+    # With some groups blank, only the last distribution has every test row.
+    average, name = Column("Average"), found.distributions[-1 if found.info and found.info.ungrouped else 0]
     if "train" in found.distributions:
-        average = {Column("Average", meaning="The average weighs the groups as in training."): ("train", "accuracy")}
-    else:  # With some groups blank, only the last distribution has every test row.
-        average = {
-            Column("Average"): (found.distributions[-1 if found.info and found.info.ungrouped else 0], "accuracy")
-        }
-    return average | {Column(f"Worst {found.group_word}"): found.headline}
+        average, name = Column("Average", meaning="The average weighs the groups as in training."), "train"
+    return {average: (name, "accuracy"), Column(f"Worst {found.group_word}"): found.headline}
 
 
 def overview_table(frame: Frame, style: Style) -> Table:
@@ -198,9 +201,8 @@ def gaps_table(frame: Frame, style: Style) -> Table | None:
 
 
 def _on(distribution: str, group: str = "") -> Column:
-    return Column(
-        distribution, group, True, meaning="‘all’ pools the test distributions." if distribution == ALL else ""
-    )
+    meaning = "‘all’ pools the test distributions." if distribution == ALL else ""
+    return Column(distribution, group, is_distribution=True, meaning=meaning)
 
 
 def _score_table(
@@ -218,9 +220,8 @@ def _beside_quotes(
     found, group = frame.found, "Ours" if quoted else ""
     names = [*frame.distributions, ALL] if found.headline[0] == ALL else frame.distributions
     offered = {_on(name): (name, metric) for name in names} | {Column(f"Worst {found.group_word}"): found.headline}
-    offered |= {
-        Column(f"{found.metric_title(m)} on {name}"): (name, m) for m in METRICS if m != metric for name in names
-    }
+    for other in (other for other in METRICS if other != metric):
+        offered |= {Column(f"{found.metric_title(other)} on {name}"): (name, other) for name in names}
     ours, offered = ({replace(column, group=group): key for column, key in each.items()} for each in (ours, offered))
     what = captions.metric_name(metric, found)
     if further := set(style.columns or []) - {key for column in [*ours, *quoted] for key in column.keys}:

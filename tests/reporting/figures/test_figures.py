@@ -9,7 +9,7 @@ from report_tools import in_browser, outputs, report
 from shortcut_bench.core.picture import Picture
 from shortcut_bench.reporting.build import build_report
 from shortcut_bench.reporting.figures import drawing
-from shortcut_bench.reporting.figures.charts import Chart, Gallery, charts
+from shortcut_bench.reporting.figures.charts import Chart, PictureSheet, charts
 from shortcut_bench.reporting.style import Style
 
 
@@ -64,7 +64,9 @@ def test_the_grid_puts_each_candidate_in_its_place_and_the_data_picture_has_the_
 def test_a_picture_keeps_its_colours_and_its_rows(colour):
     images = np.zeros((2, 3, len(colour), 16, 8), np.uint8)
     images[1] = np.array(colour)[:, None, None]
-    png = drawing.draw(Chart("", "", Gallery(Picture("data", "", images, ["", ""], ["", "", ""]), [])), ["png"])["png"]
+    png = drawing.draw(Chart("", "", PictureSheet(Picture("data", "", images, ["", ""], ["", "", ""]), [])), ["png"])[
+        "png"
+    ]
     matches = (np.array(Image.open(io.BytesIO(png)).convert("RGB")) == np.resize(colour, 3)).all(axis=2)
     assert matches[len(matches) // 2 :].mean() > 0.4
     assert matches[: len(matches) // 3].mean() < 0.01

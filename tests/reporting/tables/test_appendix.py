@@ -9,7 +9,7 @@ from report_tools import build_paper, program, report, typeset
 from shortcut_bench.reporting.build import build_report
 from shortcut_bench.reporting.figures.charts import charts
 from shortcut_bench.reporting.style import Style
-from shortcut_bench.reporting.tables.details import cost_table, search_table
+from shortcut_bench.reporting.tables.details import cost_table, rules_table, search_table
 from shortcut_bench.store.record import StageLog, Stop, Stopping
 
 TRAINING = {"optimizer": "sgd", "learning_rate": 0.01, "weight_decay": 0.0, "batch_size": 64}
@@ -39,11 +39,17 @@ def texts(section):
 def test_the_search_table_has_each_rows_optimiser_candidates_ranges_and_choice(store):
     grid = Model("grid", [(0,) * 4, (1,) * 4], varied=[{"up": 5.0}, {"up": 50.0}], record={"stages": []})
     stopped = Model("stopped", training=TRAINING, record={"stopping": stopping(10)})
-    sgd = "SGD, rate 0.01, decay 0, batch 64"
     assert list(map(texts, search_table(frames(store, [DRAWN, grid, stopped])[0], Style()).sections)) == [
-        [["drawn", sgd, "3", RATE, RANGES[RATE], "0.03"], ["", "", "", "head", RANGES["head"], "linear"]],
-        [["grid", "–", "2", "up", "5, 50", "50"]],
-        [["stopped", sgd, "1", "step, for each seed", "3 checkpoints, 2 to 40", "10 / 10"]],
+        [
+            ["drawn", "3", "optimiser", "", "SGD, decay 0, batch 64"],
+            ["", "", "learning_rate", RANGES[RATE], "0.03"],
+            ["", "", "head", RANGES["head"], "linear"],
+        ],
+        [["grid", "2", "up", "5, 50", "50"]],
+        [
+            ["stopped", "1", "optimiser", "", "SGD, rate 0.01, decay 0, batch 64"],
+            ["", "", "step, by seed", "3 checkpoints, 2 to 40", "10 / 10"],
+        ],
     ]
 
 
@@ -105,3 +111,10 @@ def test_a_figure_takes_its_labels_from_the_spec(store, keys, words):
     _, paper = build_paper(store, plan.sweep_id, f'[figures.f]\nsweep = "patch"\n{keys}')
     command = [program("pdftotext"), paper / "f.pdf", "-"]
     assert set(words) <= set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+
+def test_another_rules_choice_that_ran_on_the_first_seed_alone_is_marked_partial(store):
+    model = Model("a", [(1, 0, 0, 1), (0.8,) * 4])
+    (frame,) = build_report(store, write_sweep(store, [model], 2, 200, search="first_seed")).frames
+    table = rules_table(frame, Style())
+    assert [cell.marks for cell in table.lines[0].cells] == ["", "", "", "ᵖ"] and table.columns[3].name == "worst_group"

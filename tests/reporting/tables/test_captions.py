@@ -65,6 +65,17 @@ def test_what_holds_for_every_trained_row_is_in_the_caption_and_marks_none(store
     assert {line.marks for line in table.lines} == {section.title for section in table.sections} == {""}
 
 
+def test_only_rows_with_more_than_the_caption_says_get_a_heading(store):
+    models = [Model("dro", TWO, needs=("training_groups",)), Model("mine", TWO), Model("majority", [CONSTANT])]
+    table = table_of(findings(store, models, rule="worst_group"))
+    assert [(each.title, len(each.lines)) for each in table.sections] == [("", 2), ("Given training groups", 1)]
+
+
+def test_erm_names_the_plain_classifier(store):
+    (frame,) = frames_of(findings(store, [Model("naive_class"), Model("b")]), Style(methods=["b", "erm"]))
+    assert [result.row.name for result in frame.rows] == list(frame.counts_as) == ["b", "naive_class"]
+
+
 def test_a_method_with_its_own_loop_is_not_said_to_balance_classes(store):
     models = [Model("shared", training=BALANCED), Model("own", training=BALANCED, record={"stages": []})]
     table = table_of(findings(store, models))

@@ -21,6 +21,7 @@ def verdict(store, baseline, *skills, size=400, **fields):
         (FOOLED, ROBUST, 400, "m0 resists the shortcut."),
         (FOOLED, (0.9, 0.4, 0.9, 0.9), 400, "m0 beats ERM, but no method is shown to beat chance on every group."),
         (ROBUST, ROBUST, 400, "ERM is itself above chance on every group, and no method is shown to beat it."),
+        ((0.85,) * 4, PERFECT, 16, "Every group is above chance for m0, but no method is shown to beat ERM."),
         (FOOLED, CONSTANT, 400, "No method is shown to resist the shortcut."),
         (FOOLED, PERFECT, 4, "No method is shown to resist the shortcut."),
     ],
