@@ -25,9 +25,8 @@ class FocusedOnDoubt(sb.Objective):
 @dataclass(frozen=True)
 class FocalLoss(sb.Method):
     capturable = True
-    search_space = {"gamma": sb.LogUniform(0.5, 5)}
 
-    gamma: float = 2.0
+    gamma: float = sb.tuned(2.0, sb.LogUniform(0.5, 5))
 
     def fit(self, task: sb.Task, trainer: sb.Trainer) -> nn.Module:
         return trainer.stage(FocusedOnDoubt, task.train, gamma=self.gamma).classifier
