@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from shortcut_bench.core.data import GROUP_SELECT, VALIDATION, DataInfo
 from shortcut_bench.core.errors import check_names
@@ -83,7 +84,7 @@ class RowResult:
     def uses_validation_groups(self) -> bool:
         return self.selects_by_groups or self.uses_balanced_validation or Need.VALIDATION_GROUPS in self.row.needs
 
-    @property
+    @cached_property
     def given(self) -> str:
         """The most privileged information that the row had, in training or in selection."""
         least = Need.VALIDATION_GROUPS.value if self.uses_validation_groups else NOTHING

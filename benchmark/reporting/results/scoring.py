@@ -1,6 +1,7 @@
 """Scores of runs, from their stored predictions."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,10 +42,11 @@ class RunReader:
 
     def __init__(self, archive: Archive, info: DataInfo | None, split: str = "test") -> None:
         self.archive, self.info, self.split = archive, info, split
+        self.run = lru_cache(maxsize=10)(self._run)  # A row's seeds are read to choose, and at once again to score.
         self._samples: dict[tuple[str, int, str], Sample] = {}
         self._scores: dict[tuple[str, ...], Scores] = {}
 
-    def run(self, fingerprint: str, run_id: str, rule: str) -> tuple[Record | None, Splits]:
+    def _run(self, fingerprint: str, run_id: str, rule: str) -> tuple[Record | None, Splits]:
         record, splits = self.archive.run(fingerprint, run_id, rule)
         counted = {name: metrics.only(seen, seen.weights > 0) for name, seen in splits.items()}
         return record, {name: seen for name, seen in counted.items() if len(seen.labels)}

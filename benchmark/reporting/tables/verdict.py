@@ -6,6 +6,7 @@ from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.results.findings import NOTHING, Findings, RowResult
 from shortcut_bench.reporting.results.frame import Frame
 from shortcut_bench.reporting.statistics import gaps
+from shortcut_bench.reporting.statistics.comparisons import Comparison
 from shortcut_bench.reporting.statistics.estimates import Estimate, Key
 from shortcut_bench.reporting.tables import captions
 from shortcut_bench.reporting.tables.table import interval_text
@@ -44,7 +45,8 @@ def judge(frame: Frame) -> Verdict:
     shifted distribution. It resists if its worst group is also shown to be above chance."""
     found, key = frame.found, frame.found.headline
     scored = sorted((r for r in frame.rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
-    if not (standings := [_standing(frame, result) for result in scored]):
+    tests = {each: frame.against_baseline(each) for each in frame.verdict_keys}
+    if not (standings := [_standing(found, result, tests) for result in scored]):
         return Verdict("There are no results yet.")
     baseline = found.baseline.row.label if found.baseline else ""
     openings = {
@@ -65,9 +67,9 @@ def judge(frame: Frame) -> Verdict:
     return Verdict(headline, lead, caveat, details, _trades(frame), _certainty(frame), standings)
 
 
-def _standing(frame: Frame, result: RowResult) -> Standing:
-    found, worst = frame.found, result.scores.cells[frame.found.headline]
-    tests = {key: test for key in frame.verdict_keys if (test := frame.against_baseline(key).get(result.row.name))}
+def _standing(found: Findings, result: RowResult, families: dict[Key, dict[str, Comparison]]) -> Standing:
+    worst = result.scores.cells[found.headline]
+    tests = {key: family[result.row.name] for key, family in families.items() if result.row.name in family}
     is_higher = found.headline in tests and tests[found.headline].difference > 0
     ahead_on = [key for key, test in tests.items() if is_higher and test.told_apart and test.difference > 0]
     if result is found.baseline or not result.competes:
