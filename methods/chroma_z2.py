@@ -6,8 +6,8 @@ from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.chroma import ChromaMethod
 from shortcut_bench.methods.shared.frozen_code import EitherHead
 from shortcut_bench.methods.shared.method import register
-from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.vae import LatentClassifier
 from shortcut_bench.training.trainer import Trainer
 
 

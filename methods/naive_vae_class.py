@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.chroma import SupervisedVae, SupervisedVaeMethod
 from shortcut_bench.methods.shared.method import register
-from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.vae import LatentClassifier
 from shortcut_bench.training.trainer import Trainer
 
 

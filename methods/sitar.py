@@ -12,8 +12,8 @@ from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.losses import membership
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.methods.shared.vae import PlainVae, VaeMethod
-from shortcut_bench.nets.latent_classifier import LatentClassifier
 from shortcut_bench.nets.networks import Networks
+from shortcut_bench.nets.vae import LatentClassifier
 from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.trainer import Trainer
 

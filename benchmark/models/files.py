@@ -19,7 +19,6 @@ from shortcut_bench.methods.shared.method import METHODS, Method
 from shortcut_bench.methods.shared.pairs import PAIR, is_built_in, method_named
 from shortcut_bench.nets.encoders import ENCODERS
 from shortcut_bench.nets.kinds.choosing import kind_of
-from shortcut_bench.nets.kinds.kind import Whereabouts
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.nets.placement import place
@@ -59,8 +58,8 @@ def encode_model(predictor: nn.Module, notes: Notes) -> bytes:
     return encode_tensors(predictor.state_dict(), notes)
 
 
-def read_model(path: Path, encoder: Whereabouts) -> tuple[nn.Module, Notes]:
-    """The predictor of images, on the CPU, and its notes."""
+def read_model(path: Path, moved_to: Path | None, trained: str | None) -> tuple[nn.Module, Notes]:
+    """The predictor, on the CPU, and its notes. The user may say where its encoder or their trained model now is."""
     try:
         weights, notes = decode_tensors(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -74,7 +73,7 @@ def read_model(path: Path, encoder: Whereabouts) -> tuple[nn.Module, Notes]:
     ENCODERS.check_owner(notes["model"]["encoder"], notes["users_encoder"])
     if notes.get("fault") and method_named(notes["method"]).blank is Method.blank:
         raise InputError(f"cannot load {path}: {notes['fault']}")
-    model = kind_of(parse(ModelSettings, notes["model"], "model")).found_again(encoder, path)
+    model = kind_of(parse(ModelSettings, notes["model"], "model")).found_again(path, moved_to, trained)
     notes["model"] = as_table(model)
     try:
         predictor = _rebuild(weights, notes)

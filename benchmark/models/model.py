@@ -17,7 +17,6 @@ from shortcut_bench.datasets.reading.images import read_images
 from shortcut_bench.datasets.reading.recipe import in_words
 from shortcut_bench.models.exporting import exported
 from shortcut_bench.models.files import read_model
-from shortcut_bench.nets.kinds.kind import Whereabouts
 from shortcut_bench.nets.pixels import are_features, map_images
 from shortcut_bench.nets.placement import device_of
 
@@ -27,7 +26,7 @@ class Model(nn.Module):
 
     def __init__(self, path: Path, encoder: Where | None = None, trained: str | None = None) -> None:
         super().__init__()
-        self.predictor, notes = read_model(path, Whereabouts(absolute(encoder) if encoder else None, trained))
+        self.predictor, notes = read_model(path, absolute(encoder) if encoder else None, trained)
         self.classes: list[str] = notes["class_names"]
         self.image_shape: tuple[int, ...] = tuple(notes["image_shape"])
         self._preprocessing = notes["preprocessing"]

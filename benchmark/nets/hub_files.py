@@ -3,19 +3,23 @@
 import fnmatch
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.machine import is_offline
-from shortcut_bench.nets.checkpoints import read_checkpoint
 from shortcut_bench.nets.settings import encoder_folder
+from shortcut_bench.nets.weights import from_hub, read_checkpoint
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 """In order of preference. Many repositories hold both."""
 
 
 def find_folder(encoder: str, *, download: bool) -> Path:
-    """The planner downloads; workers, which may have no network, only look in Hugging Face's cache."""
     if folder := encoder_folder(encoder):
         if not files_in(Path(folder)):
             raise InputError(
@@ -23,26 +27,13 @@ def find_folder(encoder: str, *, download: bool) -> Path:
                 "Give the folder that the model was downloaded or saved to."
             )
         return Path(folder)
-    from huggingface_hub import snapshot_download
-
     repository, revision = _repository(encoder)
-    problem = "it has no config.json, or no weights"
-    for cached_only in (True, False) if download and not is_offline() else (True,):
-        try:
-            if not cached_only:
-                _download(repository, revision)
-            for weights in _WEIGHTS:
-                found = snapshot_download(
-                    repository, revision=revision, allow_patterns=["*.json", weights], local_files_only=True
-                )
-                if files_in(Path(found)):
-                    return Path(found)
-        except Exception as error:  # the hub's client raises its HTTP library's own types
-            problem = type(error).__name__
-    raise InputError(
-        f"cannot get the encoder {encoder} ({problem}).\n"
+    return from_hub(
+        partial(_snapshot, repository, revision),
+        download,
+        f"the encoder {encoder}",
         f"Check its name. Without a network, download https://huggingface.co/{repository} elsewhere "
-        f"and give it as --set model.encoder={encoder.partition(':')[0]}:./FOLDER."
+        f"and give it as --set model.encoder={encoder.partition(':')[0]}:./FOLDER.",
     )
 
 
@@ -72,15 +63,49 @@ def pinned(encoder: str) -> str:
     return f"{encoder.partition('@')[0]}@{find_folder(encoder, download=False).name}"
 
 
-def _download(repository: str, revision: str | None) -> None:
+@contextmanager
+def refusing(problem: str, cure: str) -> Iterator[None]:
+    """The libraries raise many types for files that are not theirs, or a model of another kind."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{problem} ({type(error).__name__}: {' '.join(str(error).split())[:300]}).\n{cure}") from None
+
+
+def load_transformer(folder: Path, part: str = "") -> tuple[Any, bool]:
+    """The network, or its `part` if it has one, and whether the files hold its pooling layer."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # It would list the tensors of the parts that we do not use.
+    try:
+        network, loading = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, use_kernels=False, trust_remote_code=False, output_loading_info=True
+        )
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    missing = [name for name in loading["missing_keys"] if name.startswith(part) or not hasattr(network, part)]
+    if untrained := [name for name in missing if "pooler" not in name and "mask_token" not in name]:
+        raise ValueError(f"its files lack {len(untrained)} tensors, such as {min(untrained)}")
+    return getattr(network, part, network), not any("pooler" in name for name in missing)
+
+
+def _snapshot(repository: str, revision: str | None, cached_only: bool) -> Path:
     """File by file, as timm and transformers do: a mirror may serve a branch's files and yet not list its commit."""
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    names = list_repo_files(repository, revision=revision)
+    names = [] if cached_only else list_repo_files(repository, revision=revision)
     weights = next(filter(None, (fnmatch.filter(names, pattern) for pattern in _WEIGHTS)), [])
-    # config.json comes last, so that an interrupted download does not pass for a whole model.
-    for name in sorted([*weights, *fnmatch.filter(names, "*.json")], key=lambda name: name == "config.json"):
+    for name in sorted({*weights, *fnmatch.filter(names, "*.json")} - {"config.json"}):
         hf_hub_download(repository, name, revision=revision)
+    # config.json comes last, so that an interrupted download does not pass for a whole model.
+    folder = Path(hf_hub_download(repository, "config.json", revision=revision, local_files_only=cached_only)).parent
+    if not files_in(folder):
+        raise InputError("it has no weights for torch")
+    return folder
 
 
 def _repository(encoder: str) -> tuple[str, str | None]:

@@ -7,12 +7,11 @@ from typing import Any
 from torch import nn
 
 from shortcut_bench.core.errors import NotApplicable
-from shortcut_bench.nets.classifier import Classifier, Head, hidden_layer
+from shortcut_bench.nets.classifier import Classifier, Head, Standardise, hidden_layer
 from shortcut_bench.nets.encoders import ImageShape, conv_widths
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.pixels import are_features
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.nets.standardise import Standardise
 from shortcut_bench.nets.vae import Decoder, Vae
 
 TOO_LARGE = (RuntimeError, MemoryError, OverflowError, TypeError)

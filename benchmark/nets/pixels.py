@@ -1,7 +1,7 @@
 """Images are stored as uint8. Networks take floats in [0, 1], laid out channels-last, which convolves faster."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -19,14 +19,14 @@ def are_features(shape: Sequence[int]) -> bool:
     return len(shape) == 1
 
 
-def as_tensor(images: np.ndarray | IndexedImages) -> Tensor:
+def as_tensor(images: Tensor | np.ndarray | IndexedImages) -> Tensor:
     """An array is not copied. A memory map becomes copy-on-write, so that a stray write cannot crash the process."""
     if isinstance(images, np.memmap) and not images.flags.writeable and not isinstance(images.base, np.ndarray):
         # The system may refuse such a map if it is larger than memory.
         with suppress(OSError):
             images = np.memmap(str(images.filename), images.dtype, "c", images.offset, images.shape)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return torch.from_numpy(np.asarray(images))
+        return images if isinstance(images, Tensor) else torch.from_numpy(np.asarray(images))
 
 
 def to_float(images: Tensor) -> Tensor:
@@ -59,10 +59,7 @@ def map_images(
 ) -> Tensor:
     """Apply `function` to any number of images, a batch at a time, in fp32."""
     size = batch_size_for(images.shape[1:], device)
-    if isinstance(images, IndexedImages):
-        batches: Iterable[Tensor] = (as_tensor(images[start : start + size]) for start in range(0, len(images), size))
-    else:
-        batches = (images if isinstance(images, Tensor) else as_tensor(images)).split(size)
+    batches = (as_tensor(images[start : start + size]) for start in range(0, max(1, len(images)), size))
     return torch.cat([function(to_float(batch.to(device))) for batch in batches])
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, Examples, PreparedData
 from shortcut_bench.methods.shared.regression import logistic_regression, standardiser
-from shortcut_bench.nets.neighbours import NearestNeighbours
+from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.store.record import Probe
 

@@ -3,8 +3,10 @@
 Format 1 is that of releases up to 0.1.0.
 """
 
+import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +102,15 @@ def upgraded_model(weights: Table, notes: Table) -> tuple[Table, Table]:
         weights = {"head.last_layer.origin": weights["head.last_layer.scales"].new_zeros(())} | weights
     removed = [key for part in parts for key in _REMOVED_KEYS.get(part, [])]
     return weights, notes | {"settings": {key: each for key, each in notes["settings"].items() if key not in removed}}
+
+
+def first_feed(folder: Path, contents: str) -> tuple[Any, Any] | None:
+    """The mean and deviation with which format 1 fed an `hf:` encoder whose `contents` are its files' digest alone."""
+    if len(contents) == 16:
+        with suppress(OSError, ValueError, KeyError):
+            stated = json.loads((folder / "preprocessor_config.json").read_bytes())
+            return (stated["image_mean"], stated["image_std"]) if stated.get("do_normalize", True) else (0, 1)
+    return None
 
 
 def upgraded_suite(suite: Table, our_methods: Collection[str], known: Collection[str]) -> Table:

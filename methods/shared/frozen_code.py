@@ -11,7 +11,7 @@ from shortcut_bench.core.settings import Count
 from shortcut_bench.core.task import Split, Task
 from shortcut_bench.methods.shared.convergence import train_until_converged
 from shortcut_bench.methods.shared.vae import PlainVae
-from shortcut_bench.nets.neighbours import NearestNeighbours
+from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.vae import Posterior
 from shortcut_bench.training.batches import Batch

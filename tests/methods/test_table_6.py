@@ -14,7 +14,7 @@ from shortcut_bench.core.errors import RunError
 from shortcut_bench.methods.class_conditional import BayesRule
 from shortcut_bench.methods.shared.chroma import SupervisedVae
 from shortcut_bench.methods.shared.method import METHODS
-from shortcut_bench.nets.neighbours import NearestNeighbours
+from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.vae import Posterior
 from shortcut_bench.runs.tasks import Tasks
 

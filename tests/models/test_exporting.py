@@ -11,8 +11,8 @@ import shortcut_bench as sb
 from shortcut_bench.cli import main
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.models.exporting import exported
+from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
-from shortcut_bench.nets.neighbours import NearestNeighbours
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings

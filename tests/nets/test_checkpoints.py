@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.nets.checkpoints import read_weights
+from shortcut_bench.nets.weights import read_weights
 
 STATE = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1)).state_dict()
 OTHER = {name: value + 1 for name, value in STATE.items()}

@@ -66,16 +66,16 @@ def test_an_interrupted_download_is_finished_by_the_next_call(shards, tmp_path, 
     names = ["config.json", shards.format(1), shards.format(2), "preprocessor_config.json"]
     interruptions = [shards.format(2)]
 
-    def fetch(repository, name, revision):
-        if name in interruptions:
-            interruptions.clear()
+    def fetch(repository, name, revision, local_files_only=False):
+        if name in interruptions or (local_files_only and not (tmp_path / name).exists()):
+            interruptions[:] = interruptions if local_files_only else []
             raise ConnectionError
         (tmp_path / name).touch()
+        return tmp_path / name
 
     monkeypatch.delenv("SHORTCUT_BENCH_OFFLINE")
     monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: names)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: tmp_path)
     with pytest.raises(sb.InputError, match="ConnectionError"):
         find_folder("hf:some/model", download=True)
     folder = find_folder("hf:some/model", download=True)
@@ -135,13 +135,11 @@ def test_the_network_gets_what_the_librarys_processor_gives(vit, tmp_path, name,
     assert torch.allclose(fed(model, IMAGES[..., :16, :16]), expected.float(), rtol=1e-4, atol=1e-3)
 
 
-def test_only_an_encoder_that_was_fed_wrongly_gets_new_contents_and_its_old_models_their_old_input(vit, tmp_path):
+def test_a_model_that_format_1_fed_wrongly_keeps_its_input(vit, tmp_path):
     table, file = {"encoder": f"hf:{tmp_path}/vit", "frozen": True}, tmp_path / "vit/preprocessor_config.json"
-    assert len(resolve_model(table, 16).contents) == 16
     file.write_text(json.dumps(json.loads(file.read_text()) | {"rescale_factor": 1}))
     model, white = resolve_model(table, 16), torch.ones(1, 3, 16, 16)
     saved_earlier = dataclasses.replace(model, contents=model.contents[-16:])
-    assert model != saved_earlier
     assert [fed(each, white).mean().item() for each in (model, saved_earlier)] == pytest.approx([127.25, 0.25])
 
 

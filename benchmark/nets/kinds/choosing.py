@@ -5,10 +5,9 @@ from typing import Any
 
 from shortcut_bench.core.settings import parse
 from shortcut_bench.nets.encoders import ENCODERS, is_from_hub
-from shortcut_bench.nets.kinds.built_in import BuiltIn
 from shortcut_bench.nets.kinds.hub import FromHub
 from shortcut_bench.nets.kinds.kind import EncoderKind
-from shortcut_bench.nets.kinds.plugin import FromPlugin
+from shortcut_bench.nets.kinds.registered import BuiltIn, FromPlugin
 from shortcut_bench.nets.kinds.trained import Trained
 from shortcut_bench.nets.settings import ModelSettings
 

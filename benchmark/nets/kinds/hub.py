@@ -7,9 +7,10 @@ from typing import Any
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.nets.hub_files import check_files, files_in, find_folder, pinned
-from shortcut_bench.nets.hub_inputs import first_feed, processors_feed
-from shortcut_bench.nets.kinds.kind import EncoderKind, Whereabouts, file_digest
+from shortcut_bench.nets.hub_images import processors_feed
+from shortcut_bench.nets.kinds.kind import EncoderKind
 from shortcut_bench.nets.settings import ModelSettings
+from shortcut_bench.nets.weights import file_digest
 
 
 class FromHub(EncoderKind):
@@ -35,10 +36,7 @@ class FromHub(EncoderKind):
     def contents(self, *, download: bool = False) -> str:
         folder = find_folder(self.model.encoder, download=download)
         files = digest([file_digest(file) for file in files_in(folder)])
-        if self._library != "hf":
-            return files
-        feed, first = processors_feed(folder), first_feed(folder)
-        return files if first and first.is_like(feed) else digest(feed) + files
+        return digest(processors_feed(folder)) + files if self._library == "hf" else files
 
     def architecture(self) -> list[Any]:
         """Its files hold that too."""
@@ -47,11 +45,11 @@ class FromHub(EncoderKind):
     def as_saved(self) -> ModelSettings:
         return replace(self.model, encoder=pinned(self.model.encoder))
 
-    def found_again(self, told: Whereabouts, saved: Path) -> ModelSettings:
+    def found_again(self, saved: Path, moved_to: Path | None, trained: str | None) -> ModelSettings:
         """Even a fine-tuned one needs the library's files, for its architecture."""
-        encoder = f"{self._library}:{told.moved_to}" if told.moved_to else self.model.encoder
+        encoder = f"{self._library}:{moved_to}" if moved_to else self.model.encoder
         return self._fetched(replace(self.model, encoder=encoder), saved)
 
     def _has_weights_of(self, contents: str) -> bool:
-        """A model that was fed as `first_feed` says goes on being fed so. Any other must find the same processor."""
+        """It must find the same image processor too."""
         return contents.endswith(self.model.contents)

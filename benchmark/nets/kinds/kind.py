@@ -1,10 +1,8 @@
 """All that the rest of the package may ask about an encoder."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +13,6 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.nets.encoders import ENCODERS, ImageShape
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.known_models import KnownModels
-
-
-class Whereabouts(NamedTuple):
-    """What the user says about the encoder of a saved model."""
-
-    moved_to: Path | None = None
-    trained: str | None = None
 
 
 class LastLayer(NamedTuple):
@@ -89,11 +80,11 @@ class EncoderKind(ABC):
         """For a finished model's file. Unless it is frozen, its pretrained weights are part of the saved ones."""
         return self.model if self.model.frozen else replace(self.model, weights="")
 
-    def found_again(self, told: Whereabouts, saved: Path) -> ModelSettings:
+    def found_again(self, saved: Path, moved_to: Path | None, trained: str | None) -> ModelSettings:
         """A model's file does not hold a frozen encoder, so its weights are fetched and checked."""
         if not (self.model.frozen and self.model.weights):
             return self.model
-        return self._fetched(replace(self.model, weights=str(told.moved_to or self.model.weights)), saved)
+        return self._fetched(replace(self.model, weights=str(moved_to or self.model.weights)), saved)
 
     def _fetched(self, model: ModelSettings, saved: Path) -> ModelSettings:
         cure = "Give the file or folder of the encoder that it was trained with: load_model(..., encoder=PATH)."
@@ -106,16 +97,5 @@ class EncoderKind(ABC):
         return model
 
     def _has_weights_of(self, contents: str) -> bool:
-        """The code, which comes first, may have been edited."""
+        """A user's code, which comes first, may have been edited."""
         return contents[-16:] == self.model.contents[-16:]
-
-
-def file_digest(path: Path) -> str:
-    status = path.stat()
-    return _digest_as_of(path, status.st_size, status.st_mtime_ns)
-
-
-@cache
-def _digest_as_of(path: Path, size: int, time: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

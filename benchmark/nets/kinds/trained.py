@@ -12,7 +12,7 @@ from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folder
 from shortcut_bench.nets.encoders import ImageShape
-from shortcut_bench.nets.kinds.kind import EncoderKind, LastLayer, Whereabouts
+from shortcut_bench.nets.kinds.kind import EncoderKind, LastLayer
 from shortcut_bench.nets.scorer import Scorer
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.trained import TrainedEncoder
@@ -61,23 +61,23 @@ class Trained(EncoderKind):
     def as_saved(self) -> ModelSettings:
         return replace(self.model, trained=self.name)
 
-    def found_again(self, told: Whereabouts, saved: Path) -> ModelSettings:
+    def found_again(self, saved: Path, moved_to: Path | None, trained: str | None) -> ModelSettings:
         """A model's file never makes us run code, so the caller must name the trained model that it builds on."""
-        if not told.trained:
+        if not trained:
             raise InputError(
                 f"{saved} builds on your trained model, {self.name}.\n"
                 "Name it with --model FILE.py:FUNCTION, or with load_model(..., trained=...)."
             )
-        contents = trained_contents(told.trained)
+        contents = trained_contents(trained)
         if not self._has_weights_of(contents):
             raise InputError(
-                f"{told.trained} has other weights than the model that {saved} builds on.\n"
+                f"{trained} has other weights than the model that {saved} builds on.\n"
                 "Put the old weights back, or run the suite again."
             )
         if self.model.contents.endswith(contents):
-            return replace(self.model, trained=told.trained)
-        warn(f"the code of {told.trained} has changed since the run, so its answers may differ from the table's.")
-        return replace(self.model, trained=told.trained, contents=contents, answers=())
+            return replace(self.model, trained=trained)
+        warn(f"the code of {trained} has changed since the run, so its answers may differ from the table's.")
+        return replace(self.model, trained=trained, contents=contents, answers=())
 
 
 @cache
