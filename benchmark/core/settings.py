@@ -20,6 +20,7 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Share = Annotated[float, Meta(gt=0, lt=1)]
+Prompts = tuple[Annotated[str, Meta(pattern=r"\S")], ...]
 
 
 @cache

@@ -11,6 +11,7 @@ from shortcut_bench.core.needs import AUTO, SELECTION_RULES
 from shortcut_bench.core.overrides import parse_override
 from shortcut_bench.core.settings import Count, Natural, parse_field
 from shortcut_bench.core.table_6 import ALIASES, TABLE_6
+from shortcut_bench.datasets.shortcut import SHORTCUTS
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import encoder_folder, is_weights_file
 from shortcut_bench.store.plan import Quoted
@@ -58,6 +59,13 @@ class Suite:
     layers: list[Table] = field(default_factory=list, init=False)
     """What the fields were merged from. A row's settings are read from each in turn."""
 
+    @property
+    def describes_shortcut(self) -> bool:
+        """Whether `shortcut.words` is ours, and not one of several shortcuts or a key of the user's own kind."""
+        kind = self.shortcut.get("kind", "none")
+        has_own_key = kind not in SHORTCUTS.names() or "words" in SHORTCUTS.get(kind).__dataclass_fields__
+        return not (has_own_key or isinstance(self.shortcut.get("words"), dict))
+
     def fixes_values(self, layer: Table) -> bool:
         """Whether a random search leaves this layer's values alone, since they were given with it or after it."""
         position = next(at for at, each in enumerate(self.layers) if each is layer)
@@ -99,6 +107,8 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[
         merged["data"] = {"validation_from": "test"} | merged["data"]  # The model may have seen any training image.
     loaded = Suite(**{key: parse_field(Suite, key, value, "") for key, value in merged.items()})
     loaded.layers.extend(layers)
+    if loaded.describes_shortcut:
+        loaded.shortcut.pop("words", None)
     if loaded.selection not in (AUTO, *SELECTION_RULES):
         raise unknown_name("selection rule", loaded.selection, (AUTO, *SELECTION_RULES))
     return loaded, data_folder

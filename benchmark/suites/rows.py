@@ -129,7 +129,8 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
         if isinstance(settings.get("model"), dict) and "model" not in field_types(method):
             settings["model"] = {key: v for key, v in settings["model"].items() if key not in layer.get("model", {})}
         row = layer.get("rows", {}).get(name, {})
-        for table in (*_inherited(layer, name, method, own.method), row):
+        words = _words(layer, method) if suite.describes_shortcut else {}
+        for table in (words, *_inherited(layer, name, method, own.method), row):
             if not isinstance(table.get("training", {}), dict):
                 raise InputError(f"{section}.training must be a table.\nWrite {section}.training.KEY = VALUE.")
             settings = merge(settings, table, ("methods", method.name))
@@ -150,6 +151,14 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
     grid = grids.grid_of(method, settings, section)
     grid |= grids.grid_of(TrainingSettings, training, f"{section}.training", TRAINING)
     return RowRecipe(name, method, keys, section, settings, training, grid, fixed)
+
+
+def _words(layer: Table, method: type[Method]) -> Table:
+    """`shortcut.words` is a setting of the methods that declare it, so it enters their runs' ids and not the data's."""
+    is_given = Need.SHORTCUT_DESCRIPTION in method.needs and "words" in field_types(method)
+    words = {key: value for key, value in layer.get("shortcut", {}).items() if key == "words" and is_given}
+    grids.grid_of(method, words, "shortcut")
+    return words
 
 
 def _inherited(layer: Table, name: str, method: type[Method], written_as: str) -> list[Table]:

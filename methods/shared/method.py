@@ -87,6 +87,7 @@ _BUILT_IN = (
     *("eiil", "george", "spare", "ula", "cnc", "fg_ccdb"),
     *("self", "dpe"),
     *("lisa", "logit_adjustment", "irm", "vrex", "dann"),
+    *("zero_shot", "orth_cali"),
     "shallow_first",
     "my_model",
 )

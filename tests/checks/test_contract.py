@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import pytest
 import torch
 from torch import nn
+from toys import ANY_ENCODER
 
 from shortcut_bench import CrossEntropy, LogUniform, Method, register
 from shortcut_bench.methods.shared import cues
@@ -10,7 +11,7 @@ from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.testing import check_method
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS.built_in if name != "my_model"])
+@pytest.mark.parametrize("name", ANY_ENCODER)
 @pytest.mark.slow
 def test_every_built_in_method_keeps_the_contract(name):
     kind = METHODS.get(name)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from small_sets import write_celeba, write_image
+from toys import ANY_ENCODER
 
 import shortcut_bench as sb
-from shortcut_bench.methods.shared.method import METHODS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_figures")]
 BRIEF = {"training.steps": 2, "training.batch_size": 4}
@@ -21,7 +21,7 @@ def test_every_method_runs_on_waterbirds_in_the_official_layout(tmp_path):
     (tmp_path / "waterbirds/metadata.csv").write_text("\n".join(lines))
     table = sb.run(
         "waterbirds",
-        methods=[name for name in METHODS.built_in if name != "my_model"],
+        methods=ANY_ENCODER,
         trials=1,
         preset="quick",
         settings=BRIEF | {"data.size": 32},
@@ -29,7 +29,7 @@ def test_every_method_runs_on_waterbirds_in_the_official_layout(tmp_path):
         results=tmp_path / "results",
     )
     done = table.query("metric == 'accuracy' and status == 'done'")
-    assert set(done.method) >= set(METHODS.built_in) - {"my_model"}
+    assert set(done.method) >= set(ANY_ENCODER)
     assert set(done.distribution) == {"train", "neutral", "anti", "test", "all"}
 
 

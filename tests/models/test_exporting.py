@@ -15,6 +15,7 @@ from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.placement import place
+from shortcut_bench.nets.sentences import SentenceHead
 from shortcut_bench.nets.settings import ModelSettings
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,8 @@ def test_every_kind_of_built_in_predictor_is_exported_for_any_batch():
         predictor = method.blank(nets)
         if isinstance(getattr(predictor, "head", None), NearestNeighbours):
             predictor.head = NearestNeighbours(3, torch.randn(9, 48), torch.rand(9, nets.n_classes))
+        if isinstance(predictor, SentenceHead):
+            predictor = nn.Sequential(nn.Flatten(), SentenceHead(torch.randn(2, 4), torch.randn(4, 192)))
         kinds[frozenset(type(part) for part in predictor.modules() if "shortcut_bench" in type(part).__module__)] = (
             predictor
         )

@@ -8,11 +8,11 @@ import torch
 from grouped_tables import all_records, row_of, sets, write_grouped_table
 from safetensors.torch import save_file
 from torch import nn
+from toys import ANY_ENCODER
 
 import shortcut_bench as sb
 from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.data import PreparedData
-from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.features import encoding, frozen_data
 from shortcut_bench.nets.features.cache import FeatureCache
 from shortcut_bench.nets.kinds.kind import EncoderKind
@@ -108,7 +108,7 @@ def test_a_damaged_part_is_encoded_again(encode, tmp_path, monkeypatch, capsys):
 @pytest.mark.slow
 def test_every_built_in_method_runs_on_features_or_says_that_it_needs_pixels(sweep):
     write_grouped_table(sweep)
-    names = [name for name in METHODS.built_in if name != "my_model"]
+    names = ANY_ENCODER
     flips = sets("training.augmentation=flip")
     assert sweep.run("--methods", ",".join(names), "--trials", "1", *FROZEN, *EXACT, *flips) == 0
     records = {record.method: record for record in all_records(sweep)}

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from PIL import Image
 from pretend_gpu import NAME, pretend_gpu
 from torch import nn
-from toys import TINY, TINY_SETS
+from toys import ANY_ENCODER, TINY, TINY_SETS
 
 import shortcut_bench as sb
 from shortcut_bench.checks.contract.toy_data import toy_data
@@ -40,7 +40,7 @@ SMALL = [
     "vae.length=1",
 ]
 EVERY_OPTION = ["training.class_balanced=true", "training.augmentation=flip_shift", "training.schedule=cosine"]
-every_method = pytest.mark.parametrize("method", [name for name in METHODS.built_in if name != "my_model"])
+every_method = pytest.mark.parametrize("method", ANY_ENCODER)
 
 
 def execute(folder, methods, *sets, device="cuda:0", data=None, **options):

@@ -97,7 +97,7 @@ def test_a_shortcut_grid_gives_a_table_a_value_and_a_colour_is_no_grid():
 
 def test_trials_give_every_method_the_same_seeded_budget():
     four = ids(trials=4, methods=["all"])
-    assert {name for name, candidates in four.items() if len(candidates) != 4} == {"majority"}
+    assert {name for name, candidates in four.items() if len(candidates) != 4} == {"majority", "zero_shot", "orth_cali"}
     assert all(candidates == four[name][: len(candidates)] for name, candidates in ids(trials=2).items())
 
 

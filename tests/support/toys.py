@@ -4,6 +4,7 @@ import torch
 
 from shortcut_bench.checks.contract.toy_data import toy_data
 from shortcut_bench.core.needs import Need
+from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.tasks import Tasks
@@ -11,6 +12,8 @@ from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer
 
+ANY_ENCODER = [name for name in METHODS.built_in if name not in ("my_model", "zero_shot", "orth_cali")]
+"""The built-in methods that need neither a trained model nor a text half."""
 NETS = Networks(ModelSettings(channels=(4, 8), head_width=16), (3, 16, 16), 2)
 TINY = {"training.steps": 8, "training.batch_size": 16, "data.train_size": 128, "data.eval_copies": 1}
 TINY_SETS = [f"{key}={value}" for key, value in TINY.items()]
