@@ -21,7 +21,7 @@ from shortcut_bench.core.overrides import flattened
 from shortcut_bench.core.table_6 import ALIASES
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
-from shortcut_bench.launch.running import run_sweep
+from shortcut_bench.launch.sweep import run_sweeps
 from shortcut_bench.models.model import Model
 from shortcut_bench.nets.placement import device_of
 from shortcut_bench.reporting.loading import load_results
@@ -85,8 +85,8 @@ def run(
         log=log,
         wait=True,
     )
-    outcome = run_sweep(options)
-    return load_results(outcome.store.folder, sweep=outcome.plan.sweep_id, split=split)
+    [(launch, _)] = run_sweeps([options])
+    return load_results(launch.store.folder, sweep=launch.plan.sweep_id, split=split)
 
 
 class SplitDataset(Dataset[tuple[Tensor, int]]):

@@ -1,31 +1,22 @@
 """The options that several commands share."""
 
+import textwrap
 from argparse import ArgumentParser, Namespace, _ActionsContainer
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import absolute
 from shortcut_bench.leaderboard.tracks import BOARD, PROTOCOL, board_suites
+from shortcut_bench.store.packs import is_pack
+from shortcut_bench.store.store import Store
 from shortcut_bench.suites.names import DEFAULT_SUITE, suite_name
-
-if TYPE_CHECKING:
-    from shortcut_bench.store.store import Store
-
-
-def add_suite(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--suite", default=DEFAULT_SUITE, metavar="NAME|FILE.toml", help="the suite to use (default: %(default)s)"
-    )
 
 
 def add_suites(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--suite",
-        action="append",
-        metavar="NAME|FILE.toml",
-        help=f"the suite to use (default: {DEFAULT_SUITE}); may be repeated; `{BOARD}` stands for the leaderboard's",
-    )
+    meaning = f"the suite to use (default: {DEFAULT_SUITE}); may be repeated; `{BOARD}` stands for the leaderboard's"
+    parser.add_argument("--suite", action="append", metavar="NAME|FILE.toml", help=meaning)
 
 
 def each_suite(arguments: Namespace) -> list[Namespace]:
@@ -60,15 +51,11 @@ def suites_with_results(suites: list[str] | None, results: list[Path]) -> list[s
 
 
 def add_results(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--results", default="results", metavar="DIR", help="the folder for records and tables (default: ./results)"
-    )
+    parser.add_argument("--results", default="results", metavar="DIR", help="for records and tables (default: results)")
 
 
 def result_folders(arguments: Namespace, must_exist: bool = True) -> tuple[list[Path], Path]:
     """Each --results, which may be a pack, and the folder for what is made from them."""
-    from shortcut_bench.store.packs import is_pack
-
     results = list(dict.fromkeys(path.expanduser() for path in arguments.results or []))
     for path in results:
         if not (path.is_dir() or is_pack(path)) and (must_exist or path.exists() or len(results) > 1):
@@ -78,9 +65,7 @@ def result_folders(arguments: Namespace, must_exist: bool = True) -> tuple[list[
 
 
 def add_cache(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--cache", metavar="DIR", help="the folder for decoded data and checkpoints (default: RESULTS/.cache)"
-    )
+    parser.add_argument("--cache", metavar="DIR", help="for decoded data and checkpoints (default: RESULTS/.cache)")
 
 
 def add_force(parser: _ActionsContainer) -> None:
@@ -88,20 +73,10 @@ def add_force(parser: _ActionsContainer) -> None:
 
 
 def add_sweep(parser: _ActionsContainer) -> None:
-    parser.add_argument(
-        "--sweep", metavar="ID", help="a sweep's id, or its first characters (default: the latest sweep)"
-    )
+    parser.add_argument("--sweep", metavar="ID", help="a sweep's id, or its first characters (default: the latest)")
 
 
-def store_of(arguments: Namespace) -> "Store":
-    from shortcut_bench.store.store import Store
-
-    return Store(absolute(arguments.results) / suite_name(arguments.suite))
-
-
-def stores_of(arguments: Namespace) -> list["Store"]:
-    from shortcut_bench.store.store import Store
-
+def stores_of(arguments: Namespace) -> list[Store]:
     results = absolute(arguments.results)
     return [Store(results / name) for name in suites_with_results(arguments.suite, [results])]
 
@@ -109,40 +84,20 @@ def stores_of(arguments: Namespace) -> list["Store"]:
 def add_data_options(parser: ArgumentParser) -> None:
     """All that decides which data a suite uses, and where it is kept."""
     add_suites(parser)
-    parser.add_argument(
-        "--preset",
-        metavar="quick|paper",
-        help="the size of the experiment (default: paper on SLURM or CUDA, else quick)",
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        dest="overrides",
-        metavar="KEY=VALUE",
-        help="change a key of the suite file; give a list to try each of its values; may be repeated",
-    )
-    parser.add_argument(
-        "--plugin",
-        action="append",
-        default=[],
-        dest="plugins",
-        metavar="FILE.py",
-        help="a file that registers your own methods or data; may be repeated",
-    )
-    parser.add_argument(
-        "--data-root", metavar="DIR", help="the folder with the data sets (default: $SHORTCUT_BENCH_DATA, or ./data)"
-    )
+    add, repeated = parser.add_argument, partial(parser.add_argument, action="append", default=[])
+    add("--preset", metavar="quick|paper", help="the experiment's size (default: paper on SLURM or CUDA, else quick)")
+    repeated("--set", dest="overrides", metavar="KEY=VALUE", help="change a key; a list is a grid; may be repeated")
+    repeated("--plugin", dest="plugins", metavar="FILE.py", help="a file with your methods or data; may be repeated")
+    add("--data-root", metavar="DIR", help="the folder with the data sets (default: $SHORTCUT_BENCH_DATA, or ./data)")
     add_results(parser)
     add_cache(parser)
-    parser.add_argument(
-        "--launcher",
-        metavar="auto|local|slurm",
-        help="where to train; auto, the default, uses SLURM if it is there and you are not already inside a job",
-    )
-    parser.add_argument(
-        "--device", metavar="cpu|cuda|mps", help="what to train on (default: cuda on SLURM, else the best one here)"
-    )
+    add("--launcher", metavar="auto|local|slurm", help="the default, auto, uses SLURM if it is there, outside its jobs")
+    add("--device", metavar="cpu|cuda|mps", help="what to train on (default: cuda on SLURM, else the best one here)")
+
+
+def print_check(name: str, ok: bool | None, detail: str) -> None:
+    head = f"{'ok' if ok else 'skipped' if ok is None else 'FAILED':8}{name:19}"
+    print(head + textwrap.indent(detail, " " * len(head)).lstrip(), flush=True)
 
 
 def names(text: str) -> list[str]:

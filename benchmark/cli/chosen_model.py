@@ -5,41 +5,35 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shortcut_bench.cli.arguments import add_force, add_results, add_suite, add_sweep, store_of
+from shortcut_bench.cli.arguments import add_force, add_results, add_sweep
 from shortcut_bench.core.code_versions import imported_files
 from shortcut_bench.core.folders import absolute
 from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.reporting.results.sweeps import find_plan
-from shortcut_bench.suites.names import is_file_name
+from shortcut_bench.store.store import Store
+from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name, suite_name
 
 if TYPE_CHECKING:
     from shortcut_bench.models.model import Model
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    add_suite(parser)
-    parser.add_argument("--method", required=True, metavar="ROW", help="a row of the table, at its chosen setting")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add = parser.add_argument
+    add("--suite", default=DEFAULT_SUITE, metavar="NAME|FILE.toml", help="the suite to use (default: %(default)s)")
+    add("--method", required=True, metavar="ROW", help="a row of the table, at its chosen setting")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add_results(parser)
     add_sweep(parser)
-    parser.add_argument("--selection", metavar="RULE", help="choose the setting by another rule, as for `report`")
-    parser.add_argument(
-        "--plugin",
-        action="append",
-        default=[],
-        metavar="FILE.py",
-        help="a plugin file that the run used; may be repeated",
-    )
-    parser.add_argument(
-        "--model", metavar="FILE.py:FUNCTION", help="your trained model (default: the suite file's model.trained)"
-    )
-    parser.add_argument("--encoder", metavar="PATH", help="a frozen encoder's file or folder, if it has moved")
+    add("--selection", metavar="RULE", help="choose the setting by another rule, as for `report`")
+    add("--plugin", action="append", default=[], metavar="FILE.py", help="one that the run used; may be repeated")
+    add("--model", metavar="FILE.py:FUNCTION", help="your trained model (default: the suite file's model.trained)")
+    add("--encoder", metavar="PATH", help="a frozen encoder's file or folder, if it has moved")
     add_force(parser)
 
 
 def chosen_model(arguments: Namespace, is_ours: Callable[[Path], bool], inputs: Sequence[str] = ()) -> "Model":
     """The model, once --out is known to be free. Results never make us run code, but a named suite file may."""
-    store, out = store_of(arguments), absolute(arguments.out)
+    store, out = Store(absolute(arguments.results) / suite_name(arguments.suite)), absolute(arguments.out)
     plan = find_plan(store, arguments.sweep)
 
     from shortcut_bench.api import load_model

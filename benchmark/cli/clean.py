@@ -2,7 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
+from rich.filesize import decimal
+
 from shortcut_bench.cli.arguments import add_cache, add_results
+from shortcut_bench.core.folders import Folders
+from shortcut_bench.launch.slurm.queue import read_queue
+from shortcut_bench.store.cache.cleaning import cached_entries, clean, size_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,19 +18,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from rich.filesize import decimal
-
-    from shortcut_bench.core.folders import Folders
-    from shortcut_bench.launch.slurm.commands import read_queue
-    from shortcut_bench.store.cache.cleaning import cached_entries, clean, size_of
-
     cache = Folders.of(results=arguments.results, cache=arguments.cache).cache
     if not (entries := cached_entries(cache)):
         print(f"There is nothing to free in {cache}.")
     elif arguments.dry_run:
         print(f"Cleaning would free {decimal(size_of(entries))} in {cache}.")
     else:
-        print(
-            f"Freed {decimal(clean(cache, read_queue))} in {cache}, for all suites. Finished runs and tables are kept."
-        )
+        print(f"Freed {decimal(clean(cache, read_queue))} in {cache}, for all suites. Finished runs are kept.")
     return 0

@@ -27,6 +27,7 @@ COMMANDS = {
     "export": "write a row's model as a file that torch alone can load",
     "predict": "score image files with a row's model",
     "speed": "measure training speed against a conventional loop",
+    "selftest": "try everything that uses a GPU in ten minutes, and write one file to send to us",
 }
 
 

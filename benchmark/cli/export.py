@@ -6,6 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from shortcut_bench.cli.chosen_model import add_model_options, chosen_model
+from shortcut_bench.core.console import say
+from shortcut_bench.core.phrases import some
+from shortcut_bench.reporting.escaping import plain
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,10 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from shortcut_bench.core.console import say
-    from shortcut_bench.core.phrases import some
-    from shortcut_bench.reporting.escaping import plain
-
     model = chosen_model(arguments, _is_an_export)
     model.export(arguments.out)
     shape = ", ".join(map(str, model.image_shape))

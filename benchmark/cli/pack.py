@@ -4,7 +4,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from shortcut_bench.cli.arguments import add_force, add_results, stores_of
+from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.folders import absolute
+from shortcut_bench.core.overwriting import check_outputs
+from shortcut_bench.core.phrases import listed
+from shortcut_bench.reporting.results.sweeps import find_plan
+from shortcut_bench.store.packs import holds_a_pack, is_pack, write_pack
+from shortcut_bench.store.store import Store
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,14 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    from shortcut_bench.core.console import say
-    from shortcut_bench.core.folders import absolute
-    from shortcut_bench.core.overwriting import check_outputs
-    from shortcut_bench.core.phrases import listed
-    from shortcut_bench.reporting.results.sweeps import find_plan
-    from shortcut_bench.store.packs import holds_a_pack, is_pack, write_pack
-    from shortcut_bench.store.store import Store
-
     out, results = absolute(arguments.out), absolute(arguments.results)
     if not is_pack(out):
         raise InputError(f"--out must name a file that ends in .zip.\nGive --out {out.stem or 'results'}.zip.")

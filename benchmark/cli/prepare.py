@@ -20,8 +20,8 @@ def _prepare(arguments: Namespace) -> None:
 
     from shortcut_bench.core.console import say
     from shortcut_bench.datasets.overview import describe
-    from shortcut_bench.launch.launching import plan_launch
     from shortcut_bench.launch.options import RunOptions
+    from shortcut_bench.launch.planning import plan_launch
     from shortcut_bench.launch.preparing import encode_features, keep_to_one_precision, prepare_variant
     from shortcut_bench.store.cache.users import using_cache
     from shortcut_bench.training.devices import choose_device

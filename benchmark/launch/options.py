@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shortcut_bench.core.errors import check_count, unknown_name
 from shortcut_bench.core.folders import Where
+from shortcut_bench.core.machine import DEVICES
 from shortcut_bench.suites.names import DEFAULT_SUITE
 
 LAUNCHERS = ("auto", "local", "slurm")
-SPLITS = ("test", "validation")
+_CHOICES = {"split": ("test", "validation"), "device": DEVICES, "log": ("tensorboard",)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,3 +41,12 @@ class RunOptions:
     dry_run: bool = False
     notes: bool = False
     """Print every note under the table."""
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        """These mistakes are named before torch has been imported."""
+        for option, choices in _CHOICES.items():
+            if getattr(self, option) not in (None, *choices):
+                raise unknown_name(option, str(getattr(self, option)), choices)
+        check_count("--seeds", self.seeds)
+        check_count("--trials", self.trials)

@@ -2,54 +2,78 @@
 
 import heapq
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from shortcut_bench.store.plan import PlannedRun
+
+_FAR_ABOVE = 2
+"""A group is split if it is more than this many times a job's size."""
 
 
 @dataclass
 class Job:
     """Runs on one data set, for one process to train in order."""
 
-    runs: list[PlannedRun] = field(default_factory=list)
-    cost: float = 0.0
+    runs: list[PlannedRun]
     rerun_id: float = 0.0
     """If set, records and stages are made again, unless this same --rerun made them."""
     mishap: str = ""
     """For a second try: what ended the first."""
 
+    @property
+    def cost(self) -> float:
+        return sum(run.candidate.cost for run in self.runs)
 
-def stage_groups(runs: Iterable[PlannedRun], rerun_id: float = 0.0) -> list[Job]:
-    """The smallest jobs that keep the runs of a shared stage together, the longest first."""
-    groups: dict[tuple[str, str, int], list[PlannedRun]] = defaultdict(list)
+
+def grouped(runs: Iterable[PlannedRun], rerun: Collection[str] = (), rerun_id: float = 0.0) -> list[Job]:
+    """A job for each seed of a method or family, whose runs may share stages. The longest is first.
+
+    Runs to be rerun get jobs of their own, since only they may discard cached stages.
+    """
+    groups = defaultdict(list)
     for run in runs:
-        groups[run.variant.data_key, run.candidate.shares or run.run_id, run.seed].append(run)
-    jobs = []
-    for group in groups.values():
-        cost = sum(run.candidate.cost for run in group)
-        jobs.append(Job(group, cost, rerun_id))
-    return longest_first(jobs)
-
-
-def longest_first(jobs: Iterable[Job]) -> list[Job]:
-    return sorted(jobs, key=lambda job: -job.cost)
+        groups[run.run_id in rerun, run.variant.data_key, run.candidate.shares or run.run_id, run.seed].append(run)
+    return _longest_first(Job(group, rerun_id if again else 0.0) for (again, *_), group in groups.items())
 
 
 def pack_by_cost(groups: Iterable[Job], cost: float) -> list[Job]:
-    """Join the short groups into jobs of about `cost` each."""
+    """Jobs of about `cost` each."""
     jobs = []
-    for alike in _joinable(groups):
+    for alike in _joinable(part for group in groups for part in _split(group, cost)):
         short = [group for group in alike if group.cost < cost]
         jobs += [group for group in alike if group.cost >= cost]
-        jobs += _balance(short, math.ceil(sum(group.cost for group in short) / cost))
-    return longest_first(jobs)
+        jobs += _balanced(short, math.ceil(sum(group.cost for group in short) / cost))
+    return _longest_first(jobs)
 
 
 def pack_by_count(groups: Iterable[Job], count: int) -> list[Job]:
-    """Join the groups into at most `count` even jobs for each data set."""
-    return longest_first(job for alike in _joinable(groups) for job in _balance(alike, count))
+    """At most `count` even jobs for each data set."""
+    jobs = []
+    for alike in _joinable(groups):
+        # Half of a job's size, so that one group alone is spread over two.
+        size = sum(group.cost for group in alike) / count / _FAR_ABOVE
+        jobs += _balanced([part for group in alike for part in _split(group, size)], count)
+    return _longest_first(jobs)
+
+
+def _split(group: Job, size: float) -> list[Job]:
+    """Each part gets a stretch of every row's candidates, so rows that are built on one stage stay together.
+
+    If two parts do need the same stage, its lock makes one wait for the other.
+    """
+    if group.cost <= _FAR_ABOVE * size:
+        return [group]
+    totals, seen, parts = Counter(run.row.name for run in group.runs), Counter[str](), defaultdict(list)
+    for run in group.runs:
+        parts[seen[run.row.name] * math.ceil(group.cost / size) // totals[run.row.name]].append(run)
+        seen[run.row.name] += 1
+    return [Job(runs, group.rerun_id) for runs in parts.values()]
+
+
+def _longest_first(jobs: Iterable[Job]) -> list[Job]:
+    return sorted(jobs, key=lambda job: -job.cost)
 
 
 def _joinable(groups: Iterable[Job]) -> Iterable[list[Job]]:
@@ -59,19 +83,12 @@ def _joinable(groups: Iterable[Job]) -> Iterable[list[Job]]:
     return alike.values()
 
 
-def _balance(groups: list[Job], count: int) -> list[Job]:
+def _balanced(groups: list[Job], count: int) -> list[Job]:
     """Longest processing time first: each group goes to the job that is shortest so far."""
-    jobs = [Job(rerun_id=group.rerun_id) for group in groups[: max(count, 1)]]
+    jobs = [Job([], group.rerun_id) for group in groups[: max(count, 1)]]
     loads = [(0.0, index) for index in range(len(jobs))]
-    for group in longest_first(groups):
-        index = loads[0][1]
+    for group in _longest_first(groups):
+        load, index = loads[0]
         jobs[index].runs += group.runs
-        jobs[index].cost += group.cost
-        heapq.heapreplace(loads, (jobs[index].cost, index))
+        heapq.heapreplace(loads, (load + group.cost, index))
     return [job for job in jobs if job.runs]
-
-
-def grouped(runs: Sequence[PlannedRun], rerun: Collection[str], now: float) -> list[Job]:
-    """Runs to be rerun get groups of their own, since only they may discard cached stages."""
-    again = stage_groups((run for run in runs if run.run_id in rerun), rerun_id=now)
-    return longest_first([*again, *stage_groups(run for run in runs if run.run_id not in rerun)])

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.folders import absolute
 from shortcut_bench.core.settings import Count, Natural, NonNegative, Positive, parse, parse_field
 from shortcut_bench.suites.loading import launch_tables, merge
 from shortcut_bench.suites.names import read_toml
@@ -58,7 +58,8 @@ class SlurmSettings:
     gpu_type: str | None = None
     gres: str | None = None
     """Such as "gpu:a100:1", for clusters that want --gres in place of --gpus-per-node."""
-    cpus: Count = 2
+    cpus: Count | None = None
+    """For each job. The default is 4 for each of its GPUs, or 2 if it has none."""
     memory: str | Positive | None = None
     """Such as "16G"; a number is gigabytes. The default suits the preset and the encoder."""
     time: str | Positive = 240
@@ -99,7 +100,7 @@ class SlurmSettings:
                 raise InputError(
                     f'slurm.srun_args cannot hold {argument!r}.\nWrite each as one text, like "--mpi=none".'
                 )
-        if self.gres and "gpu" in self.gres and (self.gpus is not None or self.gpu_type):
+        if count_gpus(self.gres or "") and (self.gpus is not None or self.gpu_type):
             raise InputError(
                 "slurm.gres and slurm.gpus or slurm.gpu_type both ask for GPUs.\n"
                 'Keep one: the type and the number go in slurm.gres as "gpu:a100:1".'
@@ -112,6 +113,15 @@ class SlurmSettings:
 
 def long_name(option: str) -> str:
     return option.removeprefix("--").replace("_", "-")
+
+
+def count_gpus(gres: str) -> int:
+    """How many GPUs a list of `name[[:type]:count]` gives a job. MPS and shards are parts of one."""
+    total = 0
+    for name, *rest in (re.sub(r"^gres[:/]", "", entry.strip()).split(":") for entry in gres.split(",")):
+        if name in ("gpu", "mps", "shard"):
+            total += int(rest[-1]) if name == "gpu" and rest and rest[-1].isdecimal() else 1
+    return total
 
 
 def minutes(time: str | float, key: str) -> int:
@@ -145,12 +155,6 @@ def _check_option(key: str, name: str, value: object, is_cpu_job: bool) -> None:
         raise InputError(f"{key} cannot be set. {_OUR_OPTIONS[name]}\nRemove it.")
 
 
-def user_file() -> Path:
-    if chosen := os.environ.get("SHORTCUT_BENCH_CONFIG"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "shortcut-bench" / "config.toml"
-
-
 def load_launch_settings(suite: str, preset: str, overrides: Sequence[str]) -> tuple[LocalSettings, SlurmSettings]:
     tables = merge(_user_tables(), launch_tables(suite, preset, list(overrides)))
     local = parse(LocalSettings, tables.get("local", {}), "local")
@@ -158,8 +162,9 @@ def load_launch_settings(suite: str, preset: str, overrides: Sequence[str]) -> t
 
 
 def _user_tables() -> dict[str, Any]:
-    path = user_file()
-    if not os.environ.get("SHORTCUT_BENCH_CONFIG") and not os.path.exists(path):  # noqa: PTH110 (never raises)
+    chosen, home = os.environ.get("SHORTCUT_BENCH_CONFIG"), os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    path = absolute(chosen or f"{home}/shortcut-bench/config.toml")
+    if not chosen and not os.path.exists(path):  # noqa: PTH110 (never raises)
         return {}
     tables = read_toml(path)
     kinds: dict[str, type] = {"local": LocalSettings, "slurm": SlurmSettings}

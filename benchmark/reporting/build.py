@@ -70,9 +70,9 @@ class Report:
         say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
 
 
-def build_report(store: Store, plan: Plan, split: str = "test") -> Report:
+def build_report(store: Store, plan: Plan, split: str = "test", force: bool = False) -> Report:
     archive = Archive([store])
-    return write_report(gather(archive, with_copied_plans(archive, plan), split=split), store.folder, Style())
+    return write_report(gather(archive, with_copied_plans(archive, plan), split=split), store.folder, Style(), force)
 
 
 def write_report(findings: list[Findings], folder: Path, style: Style, force: bool = False) -> Report:

@@ -81,9 +81,9 @@ class Outputs:
         write_if_changed(self.folder / _MANIFEST, json.dumps(entries, indent=1, sort_keys=True).encode())
 
 
-def check_report_files(folder: Path, inputs: list[str]) -> None:
+def check_report_files(folder: Path, inputs: list[str], force: bool = False) -> None:
     """So that a sweep whose report would be refused is refused before it trains."""
-    Outputs(folder).check(_ALWAYS_WRITTEN, inputs)
+    Outputs(folder).check(_ALWAYS_WRITTEN, inputs, force)
 
 
 def write_if_changed(path: Path, content: bytes) -> None:

@@ -14,6 +14,7 @@ from shortcut_bench.runs.validation_parts import selection_splits
 from shortcut_bench.selection import metrics
 from shortcut_bench.selection.rules import Score, rule_scores
 from shortcut_bench.store.record import Predictions, Stop, Stopping
+from shortcut_bench.training.gpu.turns import off_the_gpu
 from shortcut_bench.training.trainer import Trainer
 
 
@@ -32,6 +33,7 @@ class Validator:
     def predict(self, predictor: nn.Module) -> dict[str, Predictions]:
         return predict_splits(predictor, self._splits, len(self._tasks.data.info.class_names), self._tasks.device)
 
+    @off_the_gpu()
     def scores(self, seen: Mapping[str, Predictions]) -> dict[str, Score]:
         scores = rule_scores(seen)
         if self._trainer.own_score is not None:

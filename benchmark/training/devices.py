@@ -1,5 +1,6 @@
 """Choosing a device, and what is fastest on it."""
 
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.machine import DEVICES
 from shortcut_bench.nets.placement import has_bf16
-from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
+from shortcut_bench.training.gpu.drivers import usable_gpus, why_no_cuda, why_unusable
 from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
 
 
@@ -41,11 +42,23 @@ def start_gpu(device: torch.device) -> None:
     torch.backends.cudnn.allow_tf32 = False
 
 
+def open_gpu(device: torch.device) -> None:
+    """`start_gpu`, which raises InputError unless CUDA works."""
+    if not usable_gpus():
+        raise InputError(why_no_cuda())
+    try:
+        start_gpu(device)
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        fault = f"CUDA does not work on {socket.gethostname()} ({str(error).splitlines()[0]})"
+        raise InputError(f"{fault}.\nSee with nvidia-smi whether another process has the GPU.") from None
+
+
 def choose_precision(requested: str, device: torch.device, fast_path: FastPath = UNCHECKED) -> str:
     """The precision that will really run."""
     if device.type != "cuda":
         return "bf16" if requested != "fp32" and has_bf16(device) else "fp32"
-    wants_bf16 = requested == "bf16" or (requested == "auto" and not fast_path.doubt and not fast_path.mishap)
+    wants_bf16 = requested == "bf16" or (requested == "auto" and fast_path.trusts_bf16)
     if wants_bf16 and has_bf16(device):
         return "bf16"
     operations = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]

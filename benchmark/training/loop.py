@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from torch import Tensor
 
+from shortcut_bench.core.activity import note_activity
 from shortcut_bench.core.errors import Diverged
 from shortcut_bench.nets.placement import using_threads
 from shortcut_bench.store.record import Curve
@@ -45,6 +46,7 @@ def train(
             step.loss_sum.zero_()
             for done in range(history.steps + 1, history.steps + n + 1):
                 advance()
+                note_activity("step")
                 if done in stops:
                     snapshot(done)
             history.steps += n

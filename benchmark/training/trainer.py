@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from shortcut_bench.core.activity import in_a_stage
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
@@ -182,7 +183,8 @@ class Trainer:
                 step = self._step(module, recipe, history)
                 if saved:
                     step.restore(saved.loop)
-                self._train(step, history, folder, may_go_on=recipe.is_snapshot)
+                with in_a_stage():
+                    self._train(step, history, folder, may_go_on=recipe.is_snapshot)
         self._tell_curves(module, history)
         self.logs.append(_log(recipe.objective.__name__, recipe.finished_key(), history, reused))
         return module
@@ -205,7 +207,8 @@ class Trainer:
 
     def _step(self, module: Objective, recipe: Recipe, history: History) -> Step:
         graphs = self.device.type == "cuda" and recipe.training.cuda_graphs is not False
-        history.path, history.fallback_reason = "eager", why_eager(recipe, self.capturable, self.fast_path) * graphs
+        history.path = "eager"
+        history.fallback_reason = why_eager(recipe, self.capturable, self.fast_path) if graphs else ""
         training = dataclasses.replace(recipe.training, cuda_graphs=graphs and not history.fallback_reason)
         seed = recipe.seed_for("batches")
         return self.step_type(module, recipe.split, training, recipe.steps, seed, history.precision)

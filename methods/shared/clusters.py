@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from shortcut_bench.core.task import InferredGroups, Split
+from shortcut_bench.training.gpu.turns import off_the_gpu
 from shortcut_bench.training.trainer import Trainer
 
 MAX_EXAMPLES = 2000
@@ -72,7 +73,9 @@ def clusters_as_classes(network: Callable[[Tensor], Tensor], train: Split, train
         return InferredGroups(lambda split: torch.zeros(len(split)), k)
     model = make_pipeline(PCA(min(k, *points.shape), random_state=0), GaussianMixture(k, n_init=3, random_state=0))
     overlaps = np.zeros((k, k))
-    np.add.at(overlaps, (model.fit_predict(points), train.labels.cpu()[kept]), 1)
+    with off_the_gpu():
+        clusters = model.fit_predict(points)
+    np.add.at(overlaps, (clusters, train.labels.cpu()[kept]), 1)
     classes = torch.from_numpy(linear_sum_assignment(overlaps, maximize=True)[1])
     return InferredGroups(
         lambda split: classes[model.predict(trainer.predict(network, split.images).cpu().double().numpy())], k
@@ -82,6 +85,7 @@ def clusters_as_classes(network: Callable[[Tensor], Tensor], train: Split, train
 _ONE_CLUSTER: tuple[Assign, int, float] = (lambda points: np.zeros(len(points), dtype=np.int64), 1, 0.0)
 
 
+@off_the_gpu()
 def best_clustering(
     points: np.ndarray, kind: Literal["k_means", "mixture"], most: int, components: int | None = None, fewest: int = 2
 ) -> tuple[Assign, int, float]:

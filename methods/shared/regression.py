@@ -8,11 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from shortcut_bench.training.gpu.turns import off_the_gpu
+
 _TOLERANCE = 1e-4
 """Of the mean loss's gradient."""
 _MOST_STEPS = 2000
 
 
+@off_the_gpu()
 def logistic_regression(
     features: Tensor, labels: Tensor, weights: Tensor, l1: float = 0.0, l2: float = 0.0, start: Tensor | None = None
 ) -> Tensor:

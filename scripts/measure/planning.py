@@ -28,8 +28,8 @@ def overrides(runs: int) -> list[str]:
 
 
 def plan(runs: int, results: Path, launcher: str = "local"):  # noqa: ANN201 (its type would import torch)
-    from shortcut_bench.launch.launching import plan_launch
     from shortcut_bench.launch.options import RunOptions
+    from shortcut_bench.launch.planning import plan_launch
 
     changes = [*overrides(runs), "slurm.options.hold=true"]
     options = RunOptions(
@@ -47,13 +47,14 @@ def plan(runs: int, results: Path, launcher: str = "local"):  # noqa: ANN201 (it
 def fill_with_records(runs: int, results: Path) -> None:
     import msgspec
 
+    from shortcut_bench.launch.options import RunOptions
     from shortcut_bench.launch.preparing import prepare_variant
-    from shortcut_bench.launch.running import RunOptions, run_sweep
+    from shortcut_bench.launch.sweep import run_sweeps
 
     options = RunOptions(
         methods=["jtt"], seeds=1, overrides=overrides(SEEDS), results=results, launcher="local", preset="quick"
     )
-    one = run_sweep(options)
+    [(one, _)] = run_sweeps([options])
     launch = plan(runs, results)
     launch.save_plan()
     fingerprint = prepare_variant(launch.store, launch.plan.variants[0], launch.folders).fingerprint
@@ -68,7 +69,7 @@ def prepared_step(step: str, runs: int, results: Path) -> Callable[[], object]:
     """Does the step's imports, and returns the rest of it."""
     from shortcut_bench.cli import main
     from shortcut_bench.launch.packing import grouped, pack_by_cost
-    from shortcut_bench.launch.unfinished import unfinished_runs
+    from shortcut_bench.launch.states import unfinished_runs
 
     def plan_and_pack() -> None:
         launch = plan(runs, results)
@@ -76,7 +77,7 @@ def prepared_step(step: str, runs: int, results: Path) -> Callable[[], object]:
         assert sum(len(job.runs) for job in jobs) == runs
 
     def submit() -> None:
-        from shortcut_bench.launch.submitting import submit_sweep
+        from shortcut_bench.launch.slurm_launcher import submit_sweep
 
         launch = plan(runs, results, "slurm")
         submit_sweep(launch, unfinished_runs(launch.store, launch.plan, ()))

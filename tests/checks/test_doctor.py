@@ -6,7 +6,7 @@ from collections import namedtuple
 import pytest
 import torch
 
-from shortcut_bench.checks.doctor import prerequisites, short_runs
+from shortcut_bench.checks.doctor import examination
 from shortcut_bench.cli import main
 from shortcut_bench.datasets.preparation import prepare
 from shortcut_bench.methods.group_dro import WorstGroupLoss
@@ -30,7 +30,7 @@ def doctor(tmp_path, capsys):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(short_runs, "short_runs", lambda site: "left out")
+    monkeypatch.setattr(examination, "short_runs", lambda site: "left out")
 
 
 @pytest.mark.slow
@@ -56,7 +56,7 @@ def test_the_room_for_the_data_is_what_a_sweep_takes(doctor, tmp_path, monkeypat
     [variant] = make_plan(request).variants
     prepare(variant.data, variant.shortcut, tmp_path, tmp_path / "cache")
     taken = sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*") if path.is_file())
-    monkeypatch.setattr(prerequisites, "_LEAST_ROOM", 0)
+    monkeypatch.setattr(examination, "_LEAST_ROOM", 0)
     for share, faults in ((0.9, ["disk"]), (1.1, [])):
         monkeypatch.setattr(shutil, "disk_usage", lambda _, free=int(share * taken): namedtuple("Usage", "free")(free))
         assert list(doctor("--set", *request.overrides)[2]) == faults
@@ -83,9 +83,9 @@ def test_a_folder_that_cannot_be_made_fails_and_the_plain_answer_says_so(tmp_pat
 
 @pytest.mark.slow
 def test_a_method_that_cannot_train_fails_the_check(doctor, monkeypatch):
-    monkeypatch.setattr(short_runs, "KINDS", {"group_dro": "group weights"})
+    monkeypatch.setattr(examination, "KINDS", {"group_dro": "group weights"})
     monkeypatch.setattr(
-        short_runs, "_BRIEF", (*short_runs._BRIEF, "training.optimizer=sgd", "training.learning_rate=1e30")
+        examination, "_BRIEF", (*examination._BRIEF, "training.optimizer=sgd", "training.learning_rate=1e30")
     )
     status, _, failed = doctor()
     assert status == 1 and failed["methods"].startswith(f"group_dro: the loss of {WorstGroupLoss.__name__} became")

@@ -8,8 +8,8 @@ import torch
 from small_sweeps import ended, obedient
 
 from shortcut_bench.cli import main
-from shortcut_bench.launch.launching import plan_launch
 from shortcut_bench.launch.options import RunOptions
+from shortcut_bench.launch.planning import plan_launch
 
 MAJORITY = ["--methods", "majority", "--seeds", "1"]
 WITHOUT_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -138,14 +138,14 @@ def test_a_search_on_slurm_is_one_command_and_its_features_are_encoded_first(on_
     write_grouped_table(on_slurm)
     frozen = sets("rows.probe.method=naive_class", "rows.probe.model.frozen=true", "slurm.job_steps=100000")
     assert on_slurm.run(*SEARCH, *frozen, "--methods", "probe") == 0
-    assert "preparation and encoding" in capsys.readouterr().err
+    assert "to encode the data" in capsys.readouterr().err
     queued = on_slurm.queued_runs()
     assert on_slurm.run(*SEARCH, *frozen, "--methods", "probe") == 0
     assert set(on_slurm.queued_runs()) <= set(queued) and "Submitted" not in capsys.readouterr().err
     on_slurm.drain()
     assert (row_of(on_slurm, "probe")["status"], row_of(on_slurm, "peaking")["stopped_at"]) == ("done", "8 18 18")
     assert len([record for record in all_records(on_slurm) if record.method == "peaking"]) == 5
-    (log,) = on_slurm.store.folder.glob("jobs/*/prepare-*/*log.out")
+    (log,) = on_slurm.store.folder.glob("jobs/*/encode-*/*log.out")
     assert "Encoding images" in log.read_text()
 
 

@@ -108,7 +108,7 @@ def test_a_shared_cache_gives_no_stage_that_was_trained_in_the_other_precision(s
     write_grouped_table(sweep)
     for answer in (True, False):
         cpu_has_bf16(answer)
-        assert sweep.run("--methods", "naive_class", *FROZEN, *sets("training.test_blind=true")) == 0
+        assert sweep.run("--methods", "naive_class", *FROZEN) == 0
         assert not all_records(sweep)[0].stages[0].reused
         shutil.rmtree(sweep.store.folder)
     assert encoded(sweep) == [False, True]

@@ -4,7 +4,8 @@ The CPU does all the arithmetic, and a tensor is "on the GPU" if its storage car
 mixed devices in one operation, NumPy's view of a GPU tensor, and a generator from the other device.
 
 It proves nothing about CUDA graphs or speed, nor about CUDA's kernels, memory or the order of work on streams. Autocast
-is the CPU's, whose lists of operations differ a little from CUDA's. Child processes do not see it.
+is the CPU's, whose lists of operations differ from CUDA's: test_cuda_autocast.py tries those. Child processes do not
+see it.
 """
 
 import threading

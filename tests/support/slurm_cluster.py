@@ -4,7 +4,7 @@ Its daemons live in namespaces of their own. The network one has only loopback, 
 do not meet. The mount one has a private /run, which gives every socket its default, short path. The process one ends
 every daemon and job at once when its first process exits, which that does when the tests' process is gone.
 
-To try things by hand: `python tests/running/slurm_cluster.py [--accounting]` prints the variables to export.
+To try things by hand: `python tests/support/slurm_cluster.py [--accounting]` prints the variables to export.
 """
 
 import os
@@ -41,8 +41,8 @@ PreemptMode=REQUEUE
 KillWait=5
 MessageTimeout=60
 MaxArraySize={MAX_ARRAY_SIZE}
-GresTypes=gpu
-NodeName=localhost CPUs=8 RealMemory=64000 Gres=gpu:fake:2
+GresTypes=gpu,gpumem,shard
+NodeName=localhost CPUs=8 RealMemory=64000 Gres=gpu:fake:2,gpumem:40G,shard:4
 PartitionName=main Nodes=localhost Default=YES PriorityTier=1
 PartitionName=urgent Nodes=localhost PriorityTier=2
 """
@@ -118,7 +118,7 @@ class OwnCluster(Cluster):
         super().__init__({"PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "SLURM_CONF": str(folder / "slurm.conf")})
         files = {
             "slurm.conf": _SLURM_CONF + (_ACCOUNTING_CONF if accounting else ""),
-            "gres.conf": f"Name=gpu Type=fake File={_HOME}/gpu[0-1]\n",
+            "gres.conf": f"Name=gpu Type=fake File={_HOME}/gpu[0-1]\nName=gpumem Count=40G\nName=shard Count=4\n",
             "cgroup.conf": "CgroupPlugin=cgroup/v1\n",  # The v2 plugin wants systemd, even when nothing uses it.
             "munge.key": os.urandom(64).hex(),
         } | ({"slurmdbd.conf": _DBD_CONF} if accounting else {})

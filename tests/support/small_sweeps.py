@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from shortcut_bench.cli import main
-from shortcut_bench.launch.slurm.submitted import SubmittedJobs
+from shortcut_bench.launch.slurm.submissions import Submissions
 from shortcut_bench.reporting.results.sweeps import find_plan
 from shortcut_bench.store.store import Store
 
@@ -113,7 +113,7 @@ class Sweep:
 
     def queued_runs(self) -> list[str]:
         """A run's id for each time that it is in the queue."""
-        entries = {entry.name: entry for entry in SubmittedJobs(self.store).read()}
+        entries = {entry.name: entry for entry in Submissions(self.store).read()}
         return sorted(
             run_id
             for task in self.queue()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def check_method(method: str | type[Method], **settings: Any) -> None:
     applies = False
     with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng([]):
         for n_classes, channels in ((3, 1), (2, 3)):
-            trial = _Trial(instance, toy_data(n_classes, channels), Path(folder) / str(n_classes))
+            trial = _ContractTrial(instance, toy_data(n_classes, channels), Path(folder) / str(n_classes))
             try:
                 trial.check_predictor()
             except NotApplicable:
@@ -65,7 +66,7 @@ def check_method(method: str | type[Method], **settings: Any) -> None:
     _require(applies, "it applies to neither two nor three classes.")
 
 
-class _Trial:
+class _ContractTrial:
     trainer: Trainer
     """Of the latest fit."""
 
@@ -136,20 +137,15 @@ class _Trial:
                 raise _Interruption
 
         while True:
-            try:
+            with suppress(_Interruption):
                 return self._fit("interrupted", progress=interrupt, checkpoint_seconds=0)
-            except _Interruption:
-                continue
 
     def _fit(self, cache: str, device: str = "cpu", **changes: Any) -> nn.Module:
         nets = Networks(_MODEL, self.data.info.image_shape, len(self.data.info.class_names))
         tasks = Tasks(self.data, device)
-        trainer = replace(
-            _TellingOfStagesAlone(nets, _TRAINING, 0, tasks.device, self.folder / cache, self.method.capturable),
-            **changes,
-        )
-        self.trainer = trainer
-        return fit_method(self.method, tasks, trainer)
+        trainer = _TellingOfStagesAlone(nets, _TRAINING, 0, tasks.device, self.folder / cache, self.method.capturable)
+        self.trainer = replace(trainer, **changes)
+        return fit_method(self.method, tasks, self.trainer)
 
     def _scores(self, predictor: nn.Module) -> Tensor:
         return map_images(predictor, self.images, torch.device("cpu"))

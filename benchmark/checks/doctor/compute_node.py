@@ -11,26 +11,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from shortcut_bench.checks.doctor.check import Check
-from shortcut_bench.checks.doctor.examination import Examination
+from shortcut_bench.checks.doctor.examination import Check, all_checks
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.machine import OFFLINE
-from shortcut_bench.launch.launching import launch_at
+from shortcut_bench.launch.planning import launch_at
 from shortcut_bench.launch.settings import minutes
+from shortcut_bench.launch.setups import Site
 from shortcut_bench.launch.slurm import script
-from shortcut_bench.launch.slurm.code_copy import CodeCopy
-from shortcut_bench.launch.slurm.commands import cancel_jobs, read_queue
-from shortcut_bench.launch.slurm.sbatch import check_slurm, sbatch
+from shortcut_bench.launch.slurm.queue import cancel_jobs, read_queue
+from shortcut_bench.launch.slurm.sbatch import CodeCopy, check_slurm, sbatch
 from shortcut_bench.store.cache.locks import is_held, locked
 from shortcut_bench.store.cache.users import using_cache
+from shortcut_bench.suites.planning import Request
 
-_JOB_MINUTES = 15
-_SECONDS_BETWEEN_LOOKS = 2.0
+_JOB_MINUTES, _SECONDS_BETWEEN_LOOKS = 15, 2.0
 _UNSEEN = "shortcut-bench-cannot-see"
 _CURES = {
     "environment": "Install it on a file system that all nodes share, or load it with slurm.setup.",
@@ -39,55 +39,46 @@ _CURES = {
 }
 
 
-def examine_a_node(examination: Examination, minutes_in_queue: float) -> Iterator[Check]:
-    folders, token = examination.site.folders, uuid.uuid4().hex[:10]
+def node_checks(site: Site, request: Request, minutes_in_queue: float) -> Iterator[Check]:
+    folders, token = site.folders, uuid.uuid4().hex[:10]
     folder, lock = folders.results / ".doctor" / token, folders.cache / f"doctor-{token}.lock"
-    code = CodeCopy(folders.cache)
+    code, name = CodeCopy(folders.cache), script.job_name(site.slurm, "shortcut_bench", "doctor", token)
     places = {"environment": Path(sys.executable), "cache": code.start, "results": folder}
     try:
         check_slurm(folder)
         with using_cache(folders.cache, "doctor"), locked(lock):
             code.write()
-            name, job_id = _submit(examination, token, code, places, lock)
+            parameters = _parameters(site, request, name, places)
+            job_id = sbatch(on_the_node, [(site, request, folder, lock)], "doctor's", folder, code, parameters)
             _wait(name, job_id, minutes_in_queue)
     except InputError as error:
         yield Check("slurm", False, str(error))
-        return
     except OSError as error:
         yield Check("slurm", False, f"cannot write {error.filename}: {error.strerror}.\nMend `disk` first.")
-        return
-    yield Check("slurm", True, f"sbatch took job {job_id} with your settings.")
-    checks = list(_findings(folder, job_id, places))
-    if all(check.ok for check in checks):
-        shutil.rmtree(folder)
-    yield from (msgspec.structs.replace(check, check=f"node: {check.check}") for check in checks)
-
-
-def on_the_node(examination: Examination, folder: Path, lock: Path) -> None:
-    os.environ[OFFLINE] = "1"  # As in a sweep's jobs.
-    if is_held(lock):
-        checks = [Check("shared locks", True, f"{socket.gethostname()} sees a lock that the login node holds.")]
     else:
-        cause = f"{socket.gethostname()} does not see a lock that the login node holds in the cache."
-        checks = [Check("shared locks", False, f"{cause}\n{_CURES['cache']}")]
-    write_atomically(folder / "checks.json", msgspec.json.encode([*checks, *examination.of_everything()]))
+        yield Check("slurm", True, f"sbatch took job {job_id} with your settings.")
+        checks = [Check(f"node: {each.check}", each.ok, each.detail) for each in _findings(folder, job_id, places)]
+        if all(check.ok for check in checks):
+            shutil.rmtree(folder)
+        yield from checks
 
 
-def _submit(
-    examination: Examination, token: str, code: CodeCopy, places: dict[str, Path], lock: Path
-) -> tuple[str, str]:
-    site, folder, memory = examination.site, places["results"], ""
+def on_the_node(site: Site, request: Request, folder: Path, lock: Path) -> None:
+    os.environ[OFFLINE] = "1"  # As in a sweep's jobs.
+    is_seen = is_held(lock)
+    found = f"{socket.gethostname()} {'sees' if is_seen else 'does not see'} a lock that the login node holds."
+    checks = [Check("shared locks", is_seen, found if is_seen else f"{found}\n{_CURES['cache']}")]
+    write_atomically(folder / "checks.json", msgspec.json.encode([*checks, *all_checks(site, request)]))
+
+
+def _parameters(site: Site, request: Request, name: str, places: dict[str, Path]) -> dict[str, Any]:
+    site = replace(site, slurm=replace(site.slurm, time=min(_JOB_MINUTES, minutes(site.slurm.time, "slurm.time"))))
+    parameters = script.parameters(site.slurm, site.device, name)
     with suppress(InputError):  # An earlier check has said why the suite cannot be planned.
-        memory = script.usual_memory(launch_at(site, examination.request))
-    limit = min(_JOB_MINUTES, minutes(site.slurm.time, "slurm.time"))
-    name = script.job_name(site.slurm, "shortcut_bench", "doctor", token)
-    settings = replace(site.slurm, time=limit)
-    parameters = script.parameters(settings, site.device, trains=True, name=name, dependency="", memory=memory)
+        parameters = script.parameters_of(launch_at(site, request), "encode", name, "")  # The sweep's largest request.
     # In the shell, since Python cannot start on a node that lacks one of these.
     looks = [f"test -e {shlex.quote(str(path))} || echo {_UNSEEN} {what}" for what, path in places.items()]
-    parameters["setup"] = [*parameters["setup"], *looks]
-    calls = [(examination, folder, lock)]
-    return name, sbatch(on_the_node, calls, kind="doctor's", folder=folder, code=code, parameters=parameters)
+    return parameters | {"setup": [*parameters["setup"], *looks]}
 
 
 def _wait(name: str, job_id: str, minutes_in_queue: float) -> None:

@@ -6,13 +6,12 @@ started before the clock does, pinned memory, and cuDNN's autotuner.
 
 import time
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
@@ -21,14 +20,6 @@ from shortcut_bench.checks.speed.workloads import Workload
 from shortcut_bench.core.task import Split
 
 _WARM_UP_STEPS = 5
-
-
-@dataclass
-class _LoadedBatch:
-    images: Tensor
-    labels: Tensor
-
-    noise_like = staticmethod(torch.randn_like)
 
 
 def write_files(split: Split, folder: Path) -> None:
@@ -55,7 +46,7 @@ def time_baseline(workload: Workload, folder: Path, device: torch.device, worker
         for _ in range(n):
             images, labels = (each.to(device, non_blocking=True) for each in next(batches))
             optimizer.zero_grad()
-            loss = objective.loss(_LoadedBatch(images, labels))
+            loss = objective.loss(SimpleNamespace(images=images, labels=labels, noise_like=torch.randn_like))
             loss.backward()
             optimizer.step()
         loss.item()

@@ -15,8 +15,8 @@ from shortcut_bench.checks.speed import baseline, ours
 from shortcut_bench.checks.speed.workloads import Workload, workloads
 from shortcut_bench.core.console import say
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.launch.launch import RUNS_ON_ONE_GPU
-from shortcut_bench.training.devices import choose_precision, describe_device
+from shortcut_bench.launch.setups import RUNS_ON_ONE_GPU
+from shortcut_bench.training.devices import choose_device, choose_precision, describe_device, start_gpu
 
 USUAL_WORKERS = 8
 MOST_CPU_THREADS = 8
@@ -29,13 +29,17 @@ RATIOS = {
 }
 
 
-def compare(preset: str, device: torch.device, rounds: int, seconds: float) -> list[dict[str, Any]]:
+def compare(preset: str | None, requested_device: str | None, rounds: int, seconds: float) -> list[dict[str, Any]]:
     """A row a workload. Each `*_ips` is a median of images a second, and `*_range` its lowest and highest round.
 
     Each `*_over_*` is the median of a ratio that is taken within each round.
     """
+    device = torch.empty(0, device=choose_device(requested_device)).device
+    preset = preset or ("paper" if device.type == "cuda" else "quick")
     cores = min(usable_cores(), MOST_CPU_THREADS)
     torch.set_num_threads(cores)
+    if device.type == "cuda":
+        start_gpu(device)  # As in a sweep. The baseline turns on the autotuner for itself.
     loads = workloads(preset, device)
     processes = ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"))
     with tempfile.TemporaryDirectory() as folder, processes:

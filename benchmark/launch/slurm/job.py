@@ -15,30 +15,26 @@ from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import InputError, NewerFormat
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.machine import OFFLINE
-from shortcut_bench.core.parts import kind_names
-from shortcut_bench.launch.launch import Setup
-from shortcut_bench.launch.local.progress import Progress
-from shortcut_bench.launch.local.supervisor import Supervisor
-from shortcut_bench.launch.packing import pack_by_count, stage_groups
-from shortcut_bench.launch.preparing import announce_data, encode_features, prepare_variant
-from shortcut_bench.launch.slurm.submitted import SUCCEEDED, Assignment, Kind, outcome_path
+from shortcut_bench.launch.packing import grouped
+from shortcut_bench.launch.setups import Setup
+from shortcut_bench.launch.slurm.submissions import SUCCEEDED, Assignment, Kind, outcome_path
+from shortcut_bench.launch.workers.progress import SweepProgress
+from shortcut_bench.launch.workers.supervisor import Supervisor
 from shortcut_bench.runs.recording import finished_record, known_fingerprint, record_failure
 from shortcut_bench.selection.search import Choices
-from shortcut_bench.store.plan import Plan, PlannedRun, Variant, distinct_runs, key_of
+from shortcut_bench.store.plan import Plan, Variant, distinct_runs, key_of
 
 _SECONDS_AFTER_SIGTERM = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class SlurmJob:
     kind: Kind
-    plan_file: Path
     folder: Path
     setups: list[Setup]
     """One for each worker."""
     split: str
-    encodes: bool = False
-    """Whether the prepare job was given the means to run the frozen encoders."""
+    force: bool
 
     def __call__(self, position: int, assignment: Assignment | None) -> None:
         if int(os.environ.get("SLURM_PROCID", 0)):  # With --ntasks left out, srun may start copies.
@@ -66,38 +62,32 @@ class SlurmJob:
 
     def _work(self, assignment: Assignment | None) -> int:
         """Returns the number of runs that failed."""
-        plan = msgspec.json.decode(self.plan_file.read_bytes(), type=Plan)
-        setup = self.setups[0]
+        plan, setup = msgspec.json.decode((self.folder.parent / "plan.json").read_bytes(), type=Plan), self.setups[0]
         if assignment:
-            runs = {key_of(run): run for run in distinct_runs(plan)}
-            settled = Choices(setup.store, plan).all_settled(runs[key] for key in assignment.keys)
-            if not settled:
-                raise InputError(
-                    "the search failed or did not finish, so no setting is chosen.\nRun the same command again."
-                )
-            return self._train(settled, assignment.rerun_id)
-        if self.kind == "prepare":
-            for variant in plan.variants:
-                announce_data(self._prepare(variant))
-            if self.encodes:
-                from shortcut_bench.suites.plugins import load_plugins
-
-                load_plugins(setup.plugins)
-                encode_features(setup, plan.runs(), len(self.setups) * setup.threads)
-        else:
+            return self._train(plan, assignment)
+        if self.kind == "report":
             from shortcut_bench.reporting.build import build_report
 
-            build_report(setup.store, plan, self.split).print()
+            build_report(setup.store, plan, self.split, self.force).print()
+            return 0
+        from shortcut_bench.launch.preparing import announce_data, encode_features
+
+        for variant in plan.variants:
+            announce_data(self._prepare(variant))
+        if self.kind == "encode":
+            encode_features(setup, plan.runs(), len(self.setups) * setup.threads)
         return 0
 
-    def _train(self, runs: list[PlannedRun], rerun_id: float) -> int:
-        setup, variant = self.setups[0], runs[0].variant
+    def _train(self, plan: Plan, assignment: Assignment) -> int:
+        setup, planned = self.setups[0], {key_of(run): run for run in distinct_runs(plan)}
+        if not (runs := Choices(setup.store, plan).all_settled(planned[key] for key in assignment.keys)):
+            raise InputError("the search failed or did not finish, so nothing is chosen.\nRun the same command again.")
         # A dependency says how the prepare job exited, and not that its files are still there.
-        fingerprint = known_fingerprint(setup.store, variant) or self._prepare(variant).fingerprint
-        jobs = pack_by_count(stage_groups(runs, rerun_id), len(self.setups))
+        fingerprint = known_fingerprint(setup.store, runs[0].variant) or self._prepare(runs[0].variant).fingerprint
+        groups = grouped(runs, {run.run_id for run in runs}, assignment.rerun_id)
         try:
-            with Progress(len(runs)) as progress:
-                Supervisor(self.setups, progress).train(jobs)
+            with SweepProgress(len(runs)) as progress:
+                Supervisor(self.setups, progress).train(groups)
         except InputError as error:
             for run in runs:
                 if finished_record(setup.store, fingerprint, run.run_id, verify=False) is None:
@@ -106,11 +96,8 @@ class SlurmJob:
         return progress.failures
 
     def _prepare(self, variant: Variant) -> DataInfo:
-        from shortcut_bench.datasets.preparation import SHORTCUTS, SOURCES
+        from shortcut_bench.launch.preparing import prepare_variant
+        from shortcut_bench.suites.plugins import load_plugins
 
-        setup, kinds = self.setups[0], set(kind_names(variant.shortcut))
-        if variant.data["source"] not in SOURCES.built_in or kinds - SHORTCUTS.built_in.keys():
-            from shortcut_bench.suites.plugins import load_plugins
-
-            load_plugins(setup.plugins)
-        return prepare_variant(setup.store, variant, setup.folders)
+        load_plugins(self.setups[0].plugins)
+        return prepare_variant(self.setups[0].store, variant, self.setups[0].folders)

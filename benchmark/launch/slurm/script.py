@@ -10,18 +10,22 @@ from typing import Any
 from submitit.slurm.slurm import SlurmJobEnvironment, _make_sbatch_string
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.launch.launch import Launch, is_light
-from shortcut_bench.launch.settings import Options, SlurmSettings, long_name, minutes
+from shortcut_bench.launch.settings import Options, SlurmSettings, count_gpus, long_name, minutes
+from shortcut_bench.launch.setups import Launch, is_light
+from shortcut_bench.launch.slurm.submissions import Kind
 
 _LEAST_MEMORY = "8G"
-_GIGABYTES_A_WORKER = {"cuda": 12, "cpu": 4}
+_GIGABYTES_A_WORKER = {"cuda": 12.0, "cpu": 4.0}
 """Under the `paper` presets. docs/speed.md has the measurements that these leave room above."""
 _GIGABYTES_A_MEGAPIXEL = {"densenet121": 5, "resnet18": 4, "resnet50": 4}
 """On a CPU, for the activations of a batch in a method that trains two networks."""
 _REQUEUES = 10
 """Few, so that a job that hangs does not hold a GPU for weeks."""
 _REQUEUES_FOR_A_LARGE_ENCODER_ON_A_CPU = 100
-_GPU_REQUESTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+_CPUS, _CPUS_A_GPU = 2, 4
+"""One core feeds a GPU. The others fit regressions and clusters for the runs that share it."""
+_AS_IN_SBATCH = ("partition", "account", "qos", "constraint", "gres", "comment", "wckey")
+_GPU_COUNTS = ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
 
 
 def check_log_folder(folder: Path) -> None:
@@ -40,33 +44,30 @@ def job_name(settings: SlurmSettings, suite: str, kind: str, token: str) -> str:
 
 def python_command(start: Path, job_parameters: dict[str, Any]) -> str:
     """Without srun it takes the batch shell's place, and so gets the signal that comes before the time limit."""
-    return "exec " * (not job_parameters["use_srun"]) + shlex.join([sys.executable, "-u", str(start)])
+    command = shlex.join([sys.executable, "-u", str(start)])
+    return command if job_parameters["use_srun"] else f"exec {command}"
 
 
-def gpus_per_job(settings: SlurmSettings, device: str) -> int:
-    options = _sbatch_options(settings, device, trains=True)
-    requests = [str(options.get(name) or "") for name in _GPU_REQUESTS[1:]]
-    requests += [item for item in str(options.get("gres", "")).split(",") if item.startswith("gpu")]
-    return max(int(count) if (count := text.rpartition(":")[2]).isdigit() else int(bool(text)) for text in requests)
+def gpus_asked(options: Options) -> int:
+    counts = [re.sub(r"^|(?<=,)", "gpu:", str(options[name])) for name in _GPU_COUNTS if options.get(name)]
+    return max(map(count_gpus, [str(options.get("gres", "")), *counts]))
 
 
-def worker_devices(launch: Launch) -> list[str]:
-    """Of one training job."""
-    if launch.device == "cuda":
-        return [f"cuda:{index}" for index in range(max(1, gpus_per_job(launch.slurm, "cuda")))]
-    return ["cpu"] * max(1, launch.slurm.cpus // launch.local.threads)
+def worker_devices(launch: Launch, kind: Kind) -> list[str]:
+    if (launch.training_device if kind == "train" else launch.device) == "cuda":
+        return [f"cuda:{index}" for index in range(max(1, gpus_asked(sbatch_options(launch.slurm, "cuda"))))]
+    return ["cpu"] * max(1, (launch.slurm.cpus or _CPUS) // launch.local.threads)
 
 
-def usual_memory(launch: Launch) -> str:
-    """For a training job whose user has not said."""
-    if launch.plan.preset == "quick":
+def usual_memory(launch: Launch, kind: Kind) -> str:
+    """For a job whose user has not said."""
+    if launch.plan.preset == "quick" or kind in ("prepare", "report"):
         return _LEAST_MEMORY
-    if _trains_a_large_encoder_on_a_cpu(launch):
-        size = launch.plan.variants[0].data["size"]
+    devices, each = worker_devices(launch, kind), _GIGABYTES_A_WORKER["cuda"]
+    if devices[0] == "cpu":
+        size = launch.plan.variants[0].data.get("size", 0)
         each = max(_gigabytes_on_a_cpu(one.config, size) for row in launch.plan.rows for one in row.candidates)
-    else:
-        each = _GIGABYTES_A_WORKER[launch.device]
-    return f"{max(8, math.ceil(each * len(worker_devices(launch))))}G"
+    return f"{max(8, math.ceil(each * len(devices)))}G"
 
 
 def _gigabytes_on_a_cpu(config: dict[str, Any], size: int) -> float:
@@ -81,20 +82,23 @@ def _gigabytes_on_a_cpu(config: dict[str, Any], size: int) -> float:
 def requeues(launch: Launch) -> int:
     if launch.slurm.max_requeues is not None:
         return launch.slurm.max_requeues
-    return _REQUEUES_FOR_A_LARGE_ENCODER_ON_A_CPU if _trains_a_large_encoder_on_a_cpu(launch) else _REQUEUES
+    is_slow = launch.device == "cpu" and not all(map(is_light, launch.models))
+    return _REQUEUES_FOR_A_LARGE_ENCODER_ON_A_CPU if is_slow else _REQUEUES
 
 
-def _trains_a_large_encoder_on_a_cpu(launch: Launch) -> bool:
-    return launch.device == "cpu" and not launch.has_small_encoders
+def parameters_of(launch: Launch, kind: Kind, name: str, dependency: str) -> dict[str, Any]:
+    uses_the_device = kind == "encode" or (kind == "train" and launch.training_device == launch.device)
+    device = launch.device if uses_the_device else None
+    return parameters(launch.slurm, device, name, dependency, usual_memory(launch, kind))
 
 
 def parameters(
-    settings: SlurmSettings, device: str, *, trains: bool, name: str, dependency: str, memory: str = ""
+    settings: SlurmSettings, device: str | None, name: str, dependency: str = "", memory: str = _LEAST_MEMORY
 ) -> dict[str, Any]:
-    """`memory` is for a training job whose settings ask for none."""
-    options = _sbatch_options(settings, device, trains)
+    """With no device, it is one of the `cpu_jobs`. `memory` is for settings that ask for none."""
+    options = sbatch_options(settings, device)
     if not options.keys() & {"mem", "mem-per-cpu", "mem-per-gpu"}:
-        options["mem"] = memory if trains and memory else _LEAST_MEMORY
+        options["mem"] = memory
     options = {name: value for name, value in options.items() if value is not False and value != ""}
     limit = options.pop("time", None)
     time = minutes(settings.time, "slurm.time") if limit is None else minutes(limit, "slurm.cpu_jobs.time")
@@ -106,7 +110,7 @@ def parameters(
     repeated = [
         f"--{name}={options[name]}" for name in ("ntasks", "ntasks-per-node", "cpus-per-task") if name in options
     ]
-    own = [argument for argument in settings.srun_args if trains or not _is_about_gpus(argument.partition("=")[0])]
+    own = [argument for argument in settings.srun_args if device or not _is_about_gpus(argument.partition("=")[0])]
     return {
         "job_name": name,
         "time": time,
@@ -132,16 +136,9 @@ def _is_about_gpus(option: str) -> bool:
     return "gpu" in option or "gres" in option
 
 
-def _sbatch_options(settings: SlurmSettings, device: str, trains: bool) -> Options:
+def sbatch_options(settings: SlurmSettings, device: str | None) -> Options:
     memory = settings.memory
-    named = {
-        "partition": settings.partition,
-        "account": settings.account,
-        "qos": settings.qos,
-        "constraint": settings.constraint,
-        "gres": settings.gres,
-        "comment": settings.comment,
-        "wckey": settings.wckey,
+    named = {name: getattr(settings, name) for name in _AS_IN_SBATCH} | {
         # Left unsaid, SLURM starts a copy of the job for every few CPUs that it ends up with, as on a whole node.
         "ntasks": 1,
         "cpus-per-task": settings.cpus,
@@ -150,13 +147,14 @@ def _sbatch_options(settings: SlurmSettings, device: str, trains: bool) -> Optio
     }
     options: Options = {name: value for name, value in named.items() if value is not None}
     options |= {long_name(name): value for name, value in settings.options.items()}
-    if not trains:
+    if not device:
         options = {name: value for name, value in options.items() if not _is_about_gpus(name)}
         options |= {long_name(name): value for name, value in settings.cpu_jobs.items()}
-    elif not any(name in options and (name != "gres" or "gpu" in str(options[name])) for name in _GPU_REQUESTS):
+    elif not (gpus_asked(options) or options.keys() & set(_GPU_COUNTS)):
         gpus = int(device == "cuda") if settings.gpus is None else settings.gpus
         if gpus:
             options["gpus-per-node"] = f"{settings.gpu_type}:{gpus}" if settings.gpu_type else gpus
+    options.setdefault("cpus-per-task", _CPUS_A_GPU * gpus_asked(options) or _CPUS)
     for ours, rival in (("cpus-per-task", "cpus-per-gpu"), ("requeue", "no-requeue")):
         if options.get(rival):
             options.pop(ours, None)

@@ -11,15 +11,13 @@ from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
 
+from shortcut_bench.core.activity import note_activity
 from shortcut_bench.core.console import say
 
 LEASE_SECONDS = 60.0
 """A marker that has stood still for this long is taken over. That of a dead process on this machine is at once."""
 _SECONDS_BETWEEN_TRIES = 0.1
 _SECONDS_OF_SILENCE = 2.0
-
-on_waiting: list[Callable[[], None]] = []
-"""Called whenever this process finds a lock taken, so that a worker's wait is not mistaken for a stall."""
 
 
 @contextmanager
@@ -34,8 +32,7 @@ def locked(path: Path, waiting_for: str = "", sleep: Callable[[float], None] = t
             if waiting_for and time.monotonic() - started > _SECONDS_OF_SILENCE:
                 say(f"Waiting for {waiting_for}.")
                 waiting_for = ""
-            for listener in on_waiting:
-                listener()
+            note_activity("waiting_for_a_lock")
             sleep(_SECONDS_BETWEEN_TRIES)
     try:
         yield

@@ -45,9 +45,10 @@ def usable_gpus() -> list[int]:
         return [index for index in range(count) if torch.version.hip or _has_kernels(index)]
 
 
-def gpu_uuid(device: str) -> str:
-    """As nvidia-smi spells it. Its own numbering of the GPUs may differ from torch's."""
-    return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+def gpus_for_workers() -> list[int]:
+    """Positions in CUDA_VISIBLE_DEVICES, if that is set. Of the MIG slices there, torch sees only the first."""
+    entries, usable = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","), usable_gpus()
+    return list(range(len(entries))) if usable and all(each.strip().startswith("MIG-") for each in entries) else usable
 
 
 def why_unusable() -> str:
@@ -80,8 +81,11 @@ def why_unusable() -> str:
 
 def why_no_cuda() -> str:
     """The cause and the cure, for a process that was sent to a GPU and finds none that works."""
-    cause = why_unusable() or "nvidia-smi lists no GPU there. Check slurm.setup and how the job asks for a GPU."
-    return f"CUDA does not work on {socket.gethostname()}: {cause}\nOr train on CPUs with --device cpu."
+    asked, cure = "", "Run this where it does."
+    if "SLURM_JOB_ID" in os.environ:
+        asked, cure = "this job asked for a GPU, but ", "Check slurm.setup and how the job asks for a GPU."
+    cause = why_unusable() or f"nvidia-smi lists no GPU there. {cure}"
+    return f"{asked}CUDA does not work on {socket.gethostname()}: {cause}\nOr train on CPUs with --device cpu."
 
 
 def _install_command(build: str) -> str:

@@ -1,5 +1,6 @@
 """What `auto` means on a GPU: CUDA graphs, bf16 and sharing, once that GPU has passed its check."""
 
+import re
 from dataclasses import dataclass
 
 from shortcut_bench.nets.kinds.choosing import kind_of
@@ -12,7 +13,12 @@ class FastPath:
     doubt: str = ""
     """Why `auto` means the plain way. Empty if the GPU has passed its check."""
     mishap: str = ""
-    """What went wrong with this run's first try. It counts as a doubt, and overrules even `cuda_graphs = true`."""
+    """What went wrong with this run's first try. It overrules even `cuda_graphs = true`."""
+
+    @property
+    def trusts_bf16(self) -> bool:
+        """A second try keeps its precision, and so its checkpoint, unless an operation refused bf16."""
+        return not self.doubt and not re.search(r"(?i)bf16|bfloat16|NOT_SUPPORTED", self.mishap)
 
 
 UNCHECKED = FastPath(doubt="this GPU has not been checked")

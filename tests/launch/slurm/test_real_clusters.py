@@ -1,5 +1,7 @@
 """Ways in which real clusters differ from the plainest one."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,8 @@ import pytest
 from PIL import Image
 from small_sweeps import obedient, until
 
-from shortcut_bench.launch.slurm.submitted import SubmittedJobs
+from shortcut_bench.launch.slurm.submissions import Submissions
+from shortcut_bench.nets.features.precision import NOTE
 
 pytestmark = pytest.mark.slurm
 
@@ -39,6 +42,53 @@ def test_gpus_per_task_is_accepted(on_slurm, own_cluster):
     assert "train" in [task["kind"] for task in on_slurm.queue()]
 
 
+@pytest.mark.parametrize(
+    ("gres", "granted"),
+    [("gpumem:20g", {"gpu", "gpumem"}), ("gpumem:204800", {"gpu", "gpumem"}), ("shard:1", {"shard"})],
+)
+def test_slurm_reads_a_gres_line_as_one_gpu_or_a_part_of_one(on_slurm, own_cluster, gres, granted):
+    assert on_slurm.run(*obedient(1), *HELD, "--device", "cuda", "--set", f"slurm.gres={gres}") == 0
+    shown = own_cluster("scontrol", "show", "job", next(t["id"] for t in on_slurm.queue() if t["kind"] == "train"))
+    assert set(re.findall(r"gres[:/](\w+)", shown.partition("TresPerNode=")[2].split()[0])) == granted
+
+
+SEES = """
+import os, time
+from pathlib import Path
+Path(__file__).with_name(f"sees-{os.getpid()}").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "none"))
+for _ in range(600 if "CUDA_VISIBLE_DEVICES" in os.environ else 0):  # The first to find no CUDA ends the other.
+    if sum(path.read_text() not in ("", "none") for path in Path(__file__).parent.glob("sees-*")) < 2:
+        time.sleep(0.1)
+"""
+
+
+def test_each_worker_of_a_job_is_shown_one_of_its_gpus(on_slurm, own_cluster):
+    (on_slurm.folder / "sees.py").write_text(SEES)
+    words = ["--plugin", str(on_slurm.folder / "sees.py"), "--methods", "naive_class", "--seeds", "2"]
+    on_slurm.run(*words, "--device", "cuda", "--set", "slurm.gpus=2", "--set", "slurm.job_steps=1000", "--wait")
+    assert {path.read_text() for path in on_slurm.folder.glob("sees-*")} == {"none", "0", "1"}
+
+
+def test_the_job_that_encodes_settles_the_precision_and_many_trials_of_one_seed_get_several_tasks(on_slurm):
+    words = ["--methods", "naive_class", "--trials", "4", "--set", "model.frozen=true", "--set", "slurm.job_steps=100"]
+    assert on_slurm.run(*words, "--set", "slurm.options.hold=true", "--set", "slurm.cpu_jobs.hold=false") == 0
+    assert not (on_slurm.store.folder / NOTE).exists()
+    assert [task["kind"] for task in on_slurm.queue()].count("train") > 1
+    subprocess.run(["scontrol", "release", ",".join(task["id"] for task in on_slurm.queue())], check=False)
+    on_slurm.drain()
+    records = [json.loads(path.read_text()) for path in on_slurm.store.folder.glob("runs/*/*.json")]
+    noted = json.loads((on_slurm.store.folder / NOTE).read_text())["precision"]
+    assert [record["feature_precision"] for record in records if record["status"] == "done"] == [noted] * 4
+
+
+def test_where_slurm_cannot_be_asked_a_submitted_runs_state_is_unknown(on_slurm, monkeypatch, capsys):
+    assert on_slurm.run(*obedient(2), *HELD) == 0
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(on_slurm.folder))
+        assert on_slurm.run(command="status") == 0
+    assert "0 failed, 2 unknown" in capsys.readouterr().out
+
+
 def test_slurm_clusters_is_ignored_by_every_call_and_the_user_is_told(on_slurm, monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setenv("SLURM_CLUSTERS", "elsewhere")
@@ -57,7 +107,7 @@ def test_slurm_clusters_is_ignored_by_every_call_and_the_user_is_told(on_slurm, 
 def test_a_cancelled_job_is_known_by_old_and_new_releases_words(on_slurm, capsys, ending, expected):
     assert on_slurm.run(*obedient(1), *HELD) == 0
     assert on_slurm.run(command="cancel") == 0
-    submitted = SubmittedJobs(on_slurm.store)
+    submitted = Submissions(on_slurm.store)
     (training,) = [entry for entry in submitted.read() if entry.kind == "train"]
     line = f"[2026-06-22T17:02:09.050] error: *** JOB 7 ON n1 CANCELLED AT 2026-06-22T17:02:09{ending} ***\n"
     submitted.log_of(training, 0).write_text(line)

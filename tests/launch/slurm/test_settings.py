@@ -6,13 +6,15 @@ import pytest
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import parse
+from shortcut_bench.launch.options import RunOptions
+from shortcut_bench.launch.planning import plan_launch
 from shortcut_bench.launch.settings import SlurmSettings, load_launch_settings, minutes
 from shortcut_bench.launch.slurm import script
 
 
 def script_text(device="cuda", trains=True, tasks=1, **table):
     settings = parse(SlurmSettings, table, "slurm")
-    parameters = script.parameters(settings, device, trains=trains, name="job", dependency="")
+    parameters = script.parameters(settings, device if trains else None, "job")
     return script.script(Path("/logs"), Path("/code/start.py"), parameters, tasks)
 
 
@@ -38,12 +40,21 @@ def test_a_time_limit_is_read_as_sbatch_reads_it_and_rounded_up(time, expected):
         ({"gres": "gpu:v100:4,tmp:10"}, "cuda", {"gres=gpu:v100:4,tmp:10"}, 4),
         ({"gres": "gpu:v100"}, "cuda", {"gres=gpu:v100"}, 1),
         ({"gres": "tmp:10"}, "cuda", {"gres=tmp:10", "gpus-per-node=1"}, 1),
+        ({"gres": "gpumem:20g"}, "cuda", {"gres=gpumem:20g", "gpus-per-node=1"}, 1),
+        ({"gres": "gpumem:204800", "gpus": 2}, "cuda", {"gres=gpumem:204800", "gpus-per-node=2"}, 2),
+        ({"gres": "gpumem:204800,gpu"}, "cuda", {"gres=gpumem:204800,gpu"}, 1),
+        ({"gres": "gpu:a100:1,gpu:1g.10gb:2"}, "cuda", {"gres=gpu:a100:1,gpu:1g.10gb:2"}, 3),
+        ({"gres": "mps:50"}, "cuda", {"gres=mps:50"}, 1),
+        ({"gres": "shard:a100:2"}, "cuda", {"gres=shard:a100:2"}, 1),
+        ({"options": {"gpus-per-node": "v100:2,k80:1"}}, "cuda", {"gpus-per-node=v100:2,k80:1"}, 3),
+        ({"options": {"gpus-per-node": False}}, "cuda", set(), 0),
         ({"options": {"gpus": 3}}, "cuda", {"gpus=3"}, 3),
     ],
 )
 def test_gpus_are_asked_for_in_one_way(table, device, expected, count):
     assert {line for line in header(device=device, **table) if line.startswith(("gpu", "gres"))} == expected
-    assert script.gpus_per_job(parse(SlurmSettings, table, "slurm"), device) == count
+    assert script.gpus_asked(script.sbatch_options(parse(SlurmSettings, table, "slurm"), device)) == count
+    assert f"cpus-per-task={4 * count or 2}" in header(device=device, **table)
 
 
 def test_settings_reach_the_header():
@@ -103,6 +114,7 @@ def test_setup_lines_come_before_the_command():
         ({"cpu_jobs": {"time": "soon"}}, "slurm.cpu_jobs.time cannot be"),
         ({"memory": "lots"}, "slurm.memory cannot be"),
         ({"gres": "gpu:1", "gpus": 1}, "both ask for GPUs"),
+        ({"gres": "mps:50", "gpu_type": "a100"}, "both ask for GPUs"),
     ],
 )
 def test_a_value_that_would_upset_the_script_is_refused(table, message):
@@ -173,3 +185,14 @@ def test_a_large_encoder_on_a_cpu_may_requeue_more_often(sweep, capsys, words, h
     words = ["--launcher", "slurm", "--preset", "paper", "--methods", "majority", "--set", "slurm.time=240", *words]
     assert sweep.run("--dry-run", *words) == 0
     assert f"a task may run for {hours} hours in all" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("device", "on_a_gpu"), [(None, {"encode"}), ("cuda", {"encode", "train"})])
+def test_a_frozen_suite_asks_for_a_gpu_only_to_encode_unless_the_user_names_it(sweep, device, on_a_gpu):
+    overrides = ["model.frozen=true", "slurm.partition=gpu", "slurm.cpu_jobs.partition=cpu"]
+    options = RunOptions(suite=str(sweep.suite), methods=["rwg"], launcher="slurm", device=device, overrides=overrides)
+    launch = plan_launch(options)
+    for kind in ("prepare", "encode", "train", "report"):
+        asked = script.parameters_of(launch, kind, "job", "")["additional_parameters"]
+        assert ("gpus-per-node" in asked, asked["partition"]) == ((True, "gpu") if kind in on_a_gpu else (False, "cpu"))
+    assert script.worker_devices(launch, "train") == ["cuda:0" if device else "cpu"]

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from small_sweeps import ended, obedient, until
 
-from shortcut_bench.launch.launching import choose_launcher
+from shortcut_bench.launch.planning import choose_launcher
 from shortcut_bench.reporting.results.sweeps import find_plan
 
 pytestmark = pytest.mark.slurm

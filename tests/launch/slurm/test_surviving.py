@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from small_sweeps import PLUGIN, obedient, until
 
-from shortcut_bench.launch.slurm.code_copy import CodeCopy
+from shortcut_bench.launch.slurm.sbatch import CodeCopy
 from shortcut_bench.runs.environment import git_commit
 
 pytestmark = pytest.mark.slurm

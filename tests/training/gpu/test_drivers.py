@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.launch.launching import plan_launch
 from shortcut_bench.launch.options import RunOptions
+from shortcut_bench.launch.planning import plan_launch
 from shortcut_bench.training.devices import choose_device
 from shortcut_bench.training.gpu.drivers import usable_gpus, why_unusable
 

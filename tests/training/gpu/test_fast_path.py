@@ -16,8 +16,9 @@ from shortcut_bench.testing import check_method
 from shortcut_bench.training.batches import large_integers
 from shortcut_bench.training.devices import own_stream, start_gpu
 from shortcut_bench.training.gpu.fast_path import FastPath
+from shortcut_bench.training.gpu.turns import Turns
 
-PROVEN, DOUBTED, RETRIED = FastPath(), FastPath(doubt="it failed"), FastPath(mishap="a crash")
+PROVEN, DOUBTED, RETRIED = FastPath(), FastPath(doubt="it failed"), FastPath(mishap="out of memory")
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +44,8 @@ def log_of(folder, fast_path, nets=NETS, capturable=True, **training):
         (DOUBTED, {}, ("eager", "fp32", "it failed")),
         (PROVEN, {"cuda_graphs": False, "precision": "fp32"}, ("eager", "fp32", "")),
         (DOUBTED, {"cuda_graphs": True, "precision": "bf16"}, ("cuda_graph", "bf16", "")),
-        (RETRIED, {"cuda_graphs": True}, ("eager", "fp32", "the first try failed: a crash")),
+        (RETRIED, {"cuda_graphs": True}, ("eager", "bf16", "the first try failed: out of memory")),
+        (FastPath(mishap="no BFloat16"), {}, ("eager", "fp32", "the first try failed: no BFloat16")),
         (PROVEN, {"capturable": False}, ("eager", "bf16", "the method does not set `capturable = True`")),
     ],
 )
@@ -60,6 +62,28 @@ def test_a_bf16_checkpoint_is_not_resumed_where_bf16_is_in_doubt(tmp_path):
     for fast_path, epochs in ((PROVEN, 0.2), (DOUBTED, 0.5)):
         replace(trainer, fast_path=fast_path).stage(sb.CrossEntropy, toy_task(device="cuda").train, epochs=epochs)
     assert [log.precision for log in trainer.logs] == ["bf16", "fp32"]
+
+
+def test_a_second_try_goes_on_from_the_first_ones_checkpoint(tmp_path):
+    def run_out_of_memory(stage, step, steps):
+        if step == 2:
+            raise DeviceLost("out of memory")
+
+    train, told = toy_task(device="cuda").train, []
+    trainer = toy_trainer(tmp_path, device="cuda", precision="auto", steps=3, cuda_graphs=False)
+    trainer = replace(trainer, checkpoint_seconds=0, steps_between_looks=1)
+    with pytest.raises(DeviceLost):
+        replace(trainer, fast_path=PROVEN, progress=run_out_of_memory).stage(sb.CrossEntropy, train)
+    replace(trainer, fast_path=RETRIED, progress=lambda _, step, __: told.append(step)).stage(sb.CrossEntropy, train)
+    assert (told, trainer.logs[0].precision) == ([1, 2, 3], "bf16")
+
+
+def test_a_run_waits_for_its_gpu_on_an_event_that_does_not_spin():
+    made, real, turns = [], torch.cuda.Event, Turns()
+    torch.cuda.Event = lambda **options: made.append(options) or real()
+    with turns.held():
+        turns.wait_for(torch.device("cuda"))
+    assert made == [{"blocking": True}]
 
 
 def test_a_thread_moves_to_its_own_gpu_before_it_takes_a_stream():
@@ -118,7 +142,7 @@ def test_a_failed_capture_goes_on_eagerly_unless_it_spoilt_the_device(tmp_path, 
 
 def test_the_contract_fails_when_capture_falls_back_to_eager(monkeypatch):
     pretend_capture(monkeypatch, failure="not permitted when capturing")
-    monkeypatch.setattr("shortcut_bench.checks.contract.contract._Trial.check_randomness", lambda self: None)
+    monkeypatch.setattr("shortcut_bench.checks.contract.contract._ContractTrial.check_randomness", lambda self: None)
     with pytest.raises(AssertionError, match="could not be captured as a CUDA graph: not permitted"):
         check_method("naive_class")
 

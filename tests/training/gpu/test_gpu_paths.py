@@ -1,6 +1,8 @@
 """The scheduling of runs that share a device is tested on the CPU too; graphs need a GPU."""
 
 import gc
+import pkgutil
+import threading
 import weakref
 from dataclasses import replace
 
@@ -9,20 +11,26 @@ import pytest
 import torch
 from toys import TINY_SETS, toy_task, toy_trainer
 
-from shortcut_bench import CrossEntropy
+from shortcut_bench import CrossEntropy, Method, register
 from shortcut_bench.datasets.preparation import prepare
-from shortcut_bench.launch.gpu_check.verdicts import doubt_about
+from shortcut_bench.launch.gpu_check import doubt_about
 from shortcut_bench.runs.context import Context
 from shortcut_bench.runs.execute import execute_runs
 from shortcut_bench.store.store import Store
 from shortcut_bench.suites.planning import Request, make_plan
+from shortcut_bench.training.gpu.turns import off_the_gpu
 from shortcut_bench.training.trainer import Trainer
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+SCORING = "shortcut_bench.runs.stopping.rule_scores"
+
+
+class Lingering(CrossEntropy):
+    pass
 
 
 def execute(folder, methods, device="cpu", **options):
-    sets = [*TINY_SETS, "training.steps=55", "training.cuda_graphs=true", "model.channels=[4,8]"]
+    sets = [*TINY_SETS, "training.steps=55", "methods.dfr.fits=1", "training.cuda_graphs=true", "model.channels=[4,8]"]
     plan = make_plan(Request(methods=methods, overrides=sets))
     data = prepare(plan.variants[0].data, plan.variants[0].shortcut, folder, folder.parent / "data")
     store = Store(folder)
@@ -39,6 +47,42 @@ def test_a_packed_run_equals_the_same_run_alone(tmp_path, device):
     for together, alone in zip(packed, execute(tmp_path / "b", methods, device), strict=True):
         np.testing.assert_array_equal(together, alone)
     assert len(set(order[:3])) > 1, "the runs did not take turns"
+
+
+@pytest.mark.parametrize(
+    ("method", "work"),
+    [("dfr", "scipy.optimize.minimize"), ("george", "sklearn.metrics.silhouette_samples"), ("rwg", SCORING)],
+)
+@pytest.mark.slow
+def test_others_go_on_while_a_run_regresses_clusters_or_scores(tmp_path, monkeypatch, own_registries, method, work):
+    real, begun, stepped, waits = pkgutil.resolve_name(work), threading.Event(), threading.Event(), []
+    turn_of_the_other = threading.local()
+
+    def slowly(*arguments, **options):
+        if not begun.is_set() and not getattr(turn_of_the_other, "is_it", False):
+            begun.set()
+            waits.append(stepped.wait(10))
+        return real(*arguments, **options)
+
+    def linger(event):
+        """The other run stays in its stage until the work has begun."""
+        if event.stage == "Lingering":
+            turn_of_the_other.is_it = True
+            while not begun.is_set():
+                with off_the_gpu():
+                    begun.wait(0.01)
+            stepped.set()
+
+    @register("lingering")
+    class Lingers(Method):
+        capturable = True
+
+        def fit(self, task, trainer):
+            return trainer.stage(Lingering, task.train).classifier
+
+    monkeypatch.setattr(work, slowly)
+    execute(tmp_path / "a", [method, "lingering"], runs_at_once=2, progress=linger)
+    assert waits == [True]
 
 
 def test_an_interruption_stops_every_thread(tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from small_sweeps import RUN_ALL, ended, lacking, obedient, until
 
-from shortcut_bench.launch.launch import Launch
+from shortcut_bench.launch.setups import Launch
 
 pytestmark = pytest.mark.slow
 
@@ -147,8 +147,8 @@ def test_a_script_with_no_main_guard_runs_once_and_can_use_its_own_method(sweep)
         f"""
 from shortcut_bench.methods.shared.method import register
 from shortcut_bench.methods.majority import Majority
-from shortcut_bench.launch.running import RunOptions
-from shortcut_bench.launch.running import run_sweep
+from shortcut_bench.launch.options import RunOptions
+from shortcut_bench.launch.sweep import run_sweeps
 
 print("the script began")
 
@@ -162,7 +162,7 @@ for methods, seeds, threads in ((["majority"], 1, 2), (["mine"], 1, 2), (["mine"
         suite={str(sweep.suite)!r}, results={str(sweep.results)!r}, launcher="local", device="cpu",
         methods=methods, seeds=seeds, overrides=[f"local.threads={{threads}}"],
     )
-    print("status", run_sweep(options).status)
+    print("status", run_sweeps([options])[0][1])
 """
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)

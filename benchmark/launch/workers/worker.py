@@ -4,7 +4,6 @@ import faulthandler
 import gc
 import os
 import signal
-import socket
 import sys
 import tempfile
 import threading
@@ -12,32 +11,32 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
-from shortcut_bench.core.console import warn
+from shortcut_bench.core import activity
 from shortcut_bench.core.errors import DeviceLost, InputError, NewerFormat
 from shortcut_bench.core.package import python_calling
-from shortcut_bench.launch.launch import Setup
-from shortcut_bench.launch.local.vitals import Vitals, process_tree
 from shortcut_bench.launch.packing import Job
-from shortcut_bench.store.cache import locks
+from shortcut_bench.launch.setups import Setup
+from shortcut_bench.launch.workers.stalls import StallWatch, process_tree
 
-_SECONDS_BETWEEN_EVENTS = 0.2
-_SECONDS_TO_PRINT_STACKS = 1.0
-_SECONDS_TO_DIE = 10.0
+_FREQUENT, _SECONDS_BETWEEN_EVENTS = ("progress", "step", "waiting_for_a_lock"), 0.2
+_SECONDS_TO_PRINT_STACKS, _SECONDS_TO_TIDY, _SECONDS_TO_DIE = 1.0, 3.0, 10.0
 """A process that hangs in a driver or on a network disk can outlive SIGKILL."""
+
+Tell = Callable[[str, str, Any], None]
+"""Takes a message's kind, the id of the run that it is about, and a value.
+
+The kinds are begun, progress and record; and, with no run, idle, error, crash and each `Activity`.
+"""
 
 
 class Worker:
-    """The parent's end. Messages are (kind, value).
-
-    The kinds are gpu, begun, progress, waiting, record, idle, device_lost, error and exception.
-    """
+    """The parent's end."""
 
     def __init__(self, setup: Setup, fork: bool) -> None:
         self.connection, theirs = Pipe()
@@ -60,10 +59,11 @@ class Worker:
             blocked = [signal.SIGUSR2, signal.SIGTERM] if setup.in_slurm_job else []
             self.pid = os.posix_spawn(sys.executable, command, os.environ, setsigmask=blocked)
         theirs.close()
-        self.vitals = Vitals(self.pid, setup.stall_minutes)
+        self.watch = StallWatch(self.pid, setup.stall_minutes)
         self.send(setup)
 
     def send(self, message: Setup | Job) -> None:
+        self.watch.hear("job")
         with suppress(ConnectionError):  # The supervisor notices a death when it reads.
             self.connection.send(message)
 
@@ -89,64 +89,69 @@ class Worker:
         self._stacks.seek(0)
         return self._stacks.read().decode(errors="replace")
 
-    def close(self, patience: float = 3.0) -> None:
+    def close(self) -> None:
         self.connection.close()
         self._stacks.close()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + _SECONDS_TO_TIDY
         while not self.has_ended() and time.monotonic() < deadline + _SECONDS_TO_DIE:
             if time.monotonic() > deadline:
                 os.kill(self.pid, signal.SIGKILL)
             time.sleep(0.005)
 
 
-def train(job: Job, setup: Setup, tell: Callable[[str, Any], None]) -> None:
+def train(job: Job, setup: Setup, tell: Tell) -> None:
     from shortcut_bench.datasets.preparation import open_prepared, prepare
+    from shortcut_bench.launch.gpu_check import open_checked
     from shortcut_bench.runs.context import Context
     from shortcut_bench.runs.execute import execute_runs
-    from shortcut_bench.training.gpu.drivers import gpu_uuid
     from shortcut_bench.training.gpu.fast_path import FastPath
 
-    fast_path = FastPath(_open_device(setup.device, setup.folders.cache, setup.in_slurm_job), job.mishap)
-    if setup.device.startswith("cuda"):
-        tell("gpu", gpu_uuid(setup.device))
     variant, folders = job.runs[0].variant, setup.folders
+    doubt = open_checked(setup.device, folders.cache) if setup.device.startswith("cuda") else ""
     data = open_prepared(folders.cache, variant.data_key) or prepare(
         variant.data, variant.shortcut, folders.data_root, folders.cache, variant.data_key
     )
-    last_told: dict[tuple[str, str], float] = {}
-
-    def progress(event: Any) -> None:
-        if time.monotonic() - last_told.get((event.run_id, event.stage), -1.0) >= _SECONDS_BETWEEN_EVENTS:
-            last_told[event.run_id, event.stage] = time.monotonic()
-            tell("progress", (event.run_id, event.stage, event.step, event.steps))
-
     context = Context(
         store=setup.store,
-        cache=setup.folders.cache,
+        cache=folders.cache,
         suite=setup.suite,
         device=setup.device,
         rule=setup.rule,
         threads=setup.threads,
-        runs_at_once=setup.runs_at_once if setup.shares_unchecked or not fast_path.doubt else 1,
-        fast_path=fast_path,
+        runs_at_once=setup.runs_at_once if setup.shares_unchecked or not doubt else 1,
+        fast_path=FastPath(doubt, job.mishap),
         rerun_id=job.rerun_id,
         log=setup.log,
-        progress=progress,
-        on_begin=lambda run_id: tell("begun", run_id),
-        on_record=lambda record: tell("record", record),
+        progress=lambda event: tell("progress", event.run_id, tuple(event[1:])),
+        on_begin=lambda run_id: tell("begun", run_id, None),
+        on_record=lambda record: tell("record", record.run_id, record),
     )
     execute_runs(job.runs, data, context)
 
 
+def _with_one_gpu(setup: Setup) -> Setup:
+    """A process can use only the first MIG slice that it is shown, so each worker is shown its own GPU alone."""
+    if not setup.device.startswith("cuda"):
+        return setup
+    index = int(setup.device.partition(":")[2])
+    entries = os.environ.get("CUDA_VISIBLE_DEVICES", str(index)).split(",")
+    os.environ["CUDA_VISIBLE_DEVICES"] = entries[index % len(entries)].strip()
+    return replace(setup, device="cuda:0")
+
+
 def _serve(connection: Connection, forked: bool) -> None:
-    setup: Setup = connection.recv()
-    sending = threading.Lock()
+    setup, sending, last_told = _with_one_gpu(connection.recv()), threading.Lock(), dict[tuple[str, str], float]()
 
-    def tell(kind: str, value: Any) -> None:
+    def tell(kind: str, run_id: str = "", value: Any = None) -> None:
         with sending:
-            connection.send((kind, value))
+            if kind not in _FREQUENT or time.monotonic() - last_told.get((kind, run_id), -1) >= _SECONDS_BETWEEN_EVENTS:
+                last_told[kind, run_id] = time.monotonic()
+                try:
+                    connection.send((kind, run_id, value))
+                except ConnectionError:  # The supervisor is gone, which is no failure of the run.
+                    raise KeyboardInterrupt from None
 
-    locks.on_waiting.append(lambda: tell("waiting", None))
+    activity.listeners.append(tell)
     try:
         if not forked:
             from shortcut_bench.suites.plugins import load_plugins
@@ -154,42 +159,15 @@ def _serve(connection: Connection, forked: bool) -> None:
             load_plugins(setup.plugins)
         while True:
             train(connection.recv(), setup, tell)
-            tell("idle", None)
+            tell("idle")
     except DeviceLost as error:
-        tell("device_lost", str(error))
-    except ConnectionError:
-        raise
+        tell("crash", value=f"a CUDA error: {error}")
     except (InputError, NewerFormat, OSError) as error:
-        tell("error", error)
-
-
-@cache
-def _open_device(device: str, cache: Path, in_slurm_job: bool) -> str:
-    """Raise InputError unless the device works. Returns why the fast path is not to be used on it, if it is a GPU."""
-    if not device.startswith("cuda"):
-        return ""
-
-    import torch
-
-    from shortcut_bench.launch.gpu_check.verdicts import doubt_about
-    from shortcut_bench.training.gpu.drivers import usable_gpus, why_no_cuda
-
-    asked = "this job asked for a GPU, but " if in_slurm_job else ""
-    if not usable_gpus():
-        raise InputError(asked + why_no_cuda())
-    if doubt := doubt_about(device, cache):
-        warn(f"{doubt}. Training goes on without the GPU speed-ups. Run `doctor` to check again.")
-    try:
-        torch.ones(1, device=device).add(1).item()
-    except RuntimeError as error:
-        fault = f"{asked}CUDA does not work on {socket.gethostname()} ({device}: {str(error).splitlines()[0]})"
-        raise InputError(f"{fault}.\nSee with nvidia-smi whether another process has it.") from None
-    return doubt
+        tell("error", value=error)
 
 
 def _live(connection: Connection, parent: int, stacks: int, forked: bool) -> NoReturn:
     """A forked child must never return into its parent's code, nor run its exit handlers."""
-    status = 1
     try:
         gc.freeze()  # A collection would copy every page that a forked child shares with its parent.
         faulthandler.enable(2)  # A crash in native code then shows the line of Python that led to it.
@@ -197,18 +175,17 @@ def _live(connection: Connection, parent: int, stacks: int, forked: bool) -> NoR
         signal.signal(signal.SIGINT, _interrupt_once)
         threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
         _serve(connection, forked)
-        status = 0
     except (EOFError, ConnectionError, KeyboardInterrupt):
-        status = 0
+        pass
     except BaseException as error:
         traceback.print_exc()
         with suppress(OSError):
-            connection.send(("exception", f"{type(error).__name__}: {error}"))
+            connection.send(("crash", "", f"its process ended before the run did ({type(error).__name__}: {error})"))
     finally:
         with suppress(BaseException):
             sys.stdout.flush()
             sys.stderr.flush()
-        os._exit(status)
+        os._exit(0)
 
 
 def _interrupt_once(*_: object) -> None:

@@ -1,5 +1,6 @@
 """Asking SLURM about the cluster and our jobs. Only squeue is trusted: many clusters keep no accounts."""
 
+import itertools
 import os
 import re
 import shutil
@@ -12,18 +13,18 @@ from typing import NamedTuple
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
 
+PROGRAMS = ("sbatch", "squeue", "scontrol")
 _RUNNING = {"RUNNING", "CONFIGURING", "SIGNALING", "STAGE_OUT"}
 _HIDDEN_VARIABLES = ("SQUEUE_", "SCANCEL_", "SCONTROL_", "SLURM_CLUSTERS")
 """They would filter or reshape the answers, or bring them from a cluster that sbatch is not submitting to."""
-_SECONDS_TO_SETTLE = 120
-_IDS_AT_ONCE = 1000
+_SECONDS_TO_SETTLE, _IDS_AT_ONCE = 120, 1000
 
 
 class SlurmUnreachable(InputError):
     """A SLURM command is missing or failed, so nothing is known about the queue."""
 
 
-class Task(NamedTuple):
+class QueuedTask(NamedTuple):
     """A job, or one task of an array, that is still in the queue."""
 
     job_id: str
@@ -36,13 +37,8 @@ class Task(NamedTuple):
     def is_running(self) -> bool:
         return self.state in _RUNNING
 
-    @property
-    def is_ending(self) -> bool:
-        """It may be gone in a moment, or be pending again if it was requeued."""
-        return self.state == "COMPLETING"
 
-
-Queue = dict[str, list[Task]]
+Queue = dict[str, list[QueuedTask]]
 """By job name."""
 
 
@@ -63,10 +59,8 @@ def call(*command: str, timeout: float = 120) -> str:
 
 
 def controller_answers() -> bool:
-    if not all(map(shutil.which, ("sbatch", "squeue", "scontrol"))):
-        return False
     try:
-        return " UP" in call("scontrol", "ping", timeout=10)
+        return all(map(shutil.which, PROGRAMS)) and " UP" in call("scontrol", "ping", timeout=10)
     except SlurmUnreachable:
         return False
 
@@ -85,23 +79,22 @@ def read_queue() -> Queue:
     queue: Queue = defaultdict(list)
     for line in lines.splitlines():
         if len(fields := line.split("|")) >= 5:
-            job_id, position, state, reason, *_ = fields
-            queue[fields[-1].strip()].append(Task(job_id, int(position) if position.isdigit() else 0, state, reason))
+            job_id, position, state, reason, *_, name = fields
+            queue[name.strip()].append(QueuedTask(job_id, int(position) if position.isdigit() else 0, state, reason))
     return dict(queue)
 
 
 def settled_queue(names: Collection[str]) -> Queue:
     """The queue, once none of the named jobs is between running and being gone or requeued."""
-    start, told = time.monotonic(), False
-    while True:
-        queue = read_queue()
-        waited = time.monotonic() - start
-        if waited > _SECONDS_TO_SETTLE or not any(task.is_ending for name in names for task in queue.get(name, [])):
-            return queue
-        if not told:
+    start = time.monotonic()
+    for attempt in itertools.count():
+        queue, waited = read_queue(), time.monotonic() - start
+        if waited > _SECONDS_TO_SETTLE or all(task.state != "COMPLETING" for n in names for task in queue.get(n, [])):
+            break
+        if not attempt:
             say("Waiting for jobs that are ending.")
-            told = True
         time.sleep(min(0.5 + waited / 4, 10))
+    return queue
 
 
 def cancel_jobs(job_ids: list[str]) -> None:

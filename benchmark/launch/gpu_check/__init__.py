@@ -1,1 +1,0 @@
-"""Whether the fast path works on this GPU."""

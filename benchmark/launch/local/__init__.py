@@ -1,1 +1,0 @@
-"""Training in worker processes on one machine."""
