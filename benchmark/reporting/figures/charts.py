@@ -190,7 +190,7 @@ def _sheets(found: Findings, rows: list[RowResult]) -> Iterator[Chart]:
         sheet = PictureSheet(picture, [] if at else _counts(found.info))
         yield Chart(slug(picture.name) + (f"_{at + 1}" if at else ""), picture.title, sheet)
     shown: dict[tuple[str, bytes], tuple[str, int, Picture, list[str]]] = {}
-    for result, record in ((result, result.chosen.records[0]) for result in rows if result.chosen):
+    for result, record in ((each, first) for each in rows for first in each.chosen_records[:1]):
         pictures = [picture for picture in found.reader.archive.pictures(record) if picture.images.size]
         for at, picture in enumerate(pictures):
             earlier = sum(other.name == picture.name for other in pictures[:at])

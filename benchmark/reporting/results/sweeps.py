@@ -80,7 +80,8 @@ def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
             for row in (named_apart(archive, other, row, rows) for row in other.rows):
                 # Every plan's seeds count up from 0, so the longer list holds the shorter.
                 rows[row.name] = max(rows.get(row.name, row), row, key=lambda each: len(each.candidates[0].run_ids))
-    return Sweep(replace(plan, rows=list(rows.values())), list(parts.values()))
+    seeds = max((part.seeds for part in parts.values()), key=len)
+    return Sweep(replace(plan, rows=list(rows.values()), seeds=seeds), list(parts.values()))
 
 
 def named_apart(archive: Archive, plan: Plan, row: Row, known: Mapping[str, Row]) -> Row:

@@ -61,7 +61,7 @@ def choice_text(trial: Trial, rule: str) -> str:
     steps = " / ".join(f"{step:,}" for step in stopped_at(trial, rule))
     parts = [setting_text(trial.candidate.varied), steps and f"stopping at step {steps}"]
     text = ", ".join(filter(None, parts)) or "one setting"
-    return f"{text} (first seed only)" if len(trial.candidate.run_ids) > trial.expected else text
+    return f"{text} (not repeated)" if len(trial.candidate.run_ids) > trial.expected else text
 
 
 def subject(found: Findings, is_short: bool = False) -> str:
@@ -78,7 +78,7 @@ def metric_name(metric: str, found: Findings) -> str:
 
 def seed_counts(frames: Sequence[Frame]) -> list[int]:
     """In rising order: of the rows that have figures, or else as planned."""
-    finished = {len(result.chosen.records) for frame in frames for result in frame.rows if result.chosen}
+    finished = {len(result.chosen_records) for frame in frames for result in frame.rows} - {0}
     return sorted(finished or {len(frame.found.plan.seeds) for frame in frames})
 
 
@@ -105,15 +105,20 @@ def shared_marks(frames: Sequence[Frame]) -> list[str]:
 
 def protocol(frames: Sequence[Frame]) -> str:
     """How the rows were selected, and what else holds for all of them."""
-    shared = shared_marks(frames)
-    if marks.BALANCED_VALIDATION not in shared and all(result.selects_by_groups for result in trained_rows(frames)):
+    shared, rows = shared_marks(frames), trained_rows(frames)
+    if marks.BALANCED_VALIDATION not in shared and all(result.selects_by_groups for result in rows):
         shared = [mark for mark in shared if mark != marks.VALIDATION_GROUPS]  # The rule says as much.
-    return " ".join(filter(None, [_selection(frames), *(_SHARED[mark][1] for mark in shared)]))
+    parts = {"": rows}
+    if len({r.row.label for r in rows}) < len({r.row.name for r in rows}):  # A method under two rules has one label.
+        parts = {"Without group labels: ": [r for r in rows if r.given == NOTHING]}
+        parts["With group labels: "] = [r for r in rows if r.given != NOTHING]
+    selections = [opening + text for opening, own in parts.items() if (text := _selection(own))]
+    return " ".join([*selections, *(_SHARED[mark][1] for mark in shared)])
 
 
-def _selection(frames: Sequence[Frame]) -> str:
+def _selection(rows: list[RowResult]) -> str:
     """The rule of most rows needs no names. Empty if nothing was selected."""
-    rows, rules = trained_rows(frames), dict[str, list[str]]()
+    rules: dict[str, list[str]] = {}
     for result in rows:
         words = _RULE_WORDS if result.selects_by_groups else _RULE_WORDS | {"worst_group": _RULE_WORDS["worst_class"]}
         rules.setdefault(result.row.label, []).extend(words.get(rule, rule) for rule in result.rules_used)

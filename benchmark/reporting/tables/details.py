@@ -54,7 +54,7 @@ def rules_table(frame: Frame, style: Style) -> Table | None:
         choices = {rule: choose(result.trials, rule) for rule in rules}
         cells = [entry_cell(frame.entry(result, trial, rule, key), style) for rule, trial in choices.items()]
         for at, trial in enumerate(choices.values()):
-            if trial and len(trial.records) < len(trial.candidate.run_ids):  # As after a search on the first seed.
+            if trial and 0 < len(trial.records) < len(trial.candidate.run_ids):  # As after a search on the first seed.
                 cells[at] = replace(cells[at], marks=cells[at].marks + marks.PARTIAL)
         lines.append(line_of(result, [Cell(str(len(result.trials))), *cells], style))
         if own := [f"{rule} chose {captions.choice_text(trial, rule)}" for rule, trial in choices.items() if trial]:
@@ -101,7 +101,8 @@ def search_table(frame: Frame, style: Style) -> Table:
 def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]:
     """Each setting's name, range and chosen value. A method with no stage never meets the loop's optimiser."""
     varied, chosen = [trial.candidate.varied for trial in result.trials], result.chosen
-    if chosen and chosen.records[0].stages and "optimizer" in (training := chosen.candidate.config["training"]):
+    run = next(iter(result.chosen_records), None)
+    if chosen and run and run.stages and "optimizer" in (training := chosen.candidate.config["training"]):
         fixed = (key for key in _OPTIMISER_SETTINGS if f"training.{key}" not in varied[0])
         values = (f"{_OPTIMISER_SETTINGS[key]} {captions.value_text(training[key])}" for key in fixed)
         yield "optimiser", "", ", ".join([_OPTIMISERS.get(training["optimizer"], training["optimizer"]), *values])
@@ -109,8 +110,8 @@ def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]
         grid = ", ".join(dict.fromkeys(captions.value_text(each[key]) for each in varied if key in each))
         value = captions.value_text(chosen.candidate.varied.get(key, "default")) if chosen else "–"
         yield style.setting_labels.get(key, key.removeprefix("training.")), result.row.ranges.get(key, grid), value
-    if chosen and (stopping := chosen.records[0].stopping) and result.stops:
-        steps = [step for step, _ in stopping.curves[SELECTION_RULES[0]]]
+    if chosen and run and run.stopping and result.stops:
+        steps = [step for step, _ in run.stopping.curves[SELECTION_RULES[0]]]
         stops = " / ".join(f"{step:,}" for step in captions.stopped_at(chosen, result.rule))
         yield "step, by seed", f"{len(steps)} checkpoints, {steps[0]:,} to {steps[-1]:,}", stops
 

@@ -140,8 +140,9 @@ def _on_comparisons(frame: Frame) -> Iterator[Footnote]:
 def _on_selection(frame: Frame) -> Iterator[Footnote]:
     yield from _on_rows(frame, _choice)
     yield from rule_notes(frame.found, (result.rule for result in frame.rows if result.selects and result.chosen))
-    if frame.found.plan.search == "first_seed" and any(len(result.trials) > 1 for result in frame.rows):
-        yield Footnote("Settings were compared on the first seed. The best was then run with the other seeds.")
+    seed = {"first_seed": "the first seed", "own_seed": "a seed that is not reported"}.get(frame.found.plan.search)
+    if seed and any(len(result.trials) > 1 for result in frame.rows):
+        yield Footnote(f"Settings were compared on {seed}. The best was then run with the other seeds.")
     if not all(result.selects for result in frame.rows):
         which = "The other methods were" if any(result.selects for result in frame.rows) else "Each method was"
         yield Footnote(f"{which} run with one setting, so there was nothing to choose.")

@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 from made_up_records import CONSTANT, Model, cell, read_csv, table_6, write_sweep
+from msgspec.structs import replace
 from report_tools import outputs, report
 
 from shortcut_bench.core.errors import InputError
@@ -143,3 +144,18 @@ def test_two_folders_rows_of_one_name_both_appear_and_an_older_version_of_either
         "focal": ("focal", "100.0000"),
         "focal_2": ("focal (theirs)", "0.0000"),
     }
+
+
+def test_a_search_that_has_chosen_but_not_yet_run_its_reported_seeds_gives_a_hole(store, figures):
+    plan = write_sweep(store, [Model("a", [CONSTANT, (1, 1, 1, 1)])], 1, 8)
+    (row,) = plan.rows
+    candidates = [
+        replace(each, search_id=each.run_ids[0], run_ids=[f"later{at}"]) for at, each in enumerate(row.candidates)
+    ]
+    plan = replace(plan, search="own_seed", rows=[replace(row, candidates=candidates)])
+    assert not build_report(store, plan).complete
+    assert [cell(store.folder, "a")[column] for column in ("status", "setting", "mean")] == [
+        "missing",
+        "choice = 1",
+        "",
+    ]

@@ -111,6 +111,10 @@ def test_one_table_can_have_a_method_under_two_rules_and_a_row_apart(store):
         ("Given validation groups", ["again", "dfr"]),
         ("Larger network", ["big"]),
     ]
+    assert table.protocol == (
+        "Without group labels: Tuning by validation accuracy. "
+        "With group labels: Tuning by worst-group validation accuracy; none for big."
+    )
     anti = {line.name: line.cells[2] for line in table.lines}
     assert anti["jtt"].value == 0 and anti["again"].value > 70
     assert anti["big"].value == 100 and not anti["big"].bold and (anti["again"].bold or anti["dfr"].bold)
