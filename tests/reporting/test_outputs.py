@@ -51,6 +51,7 @@ def test_the_table_across_suites_keeps_a_users_file(store):
     assert (report(store, "--suite", "other"), path.read_text()) == (2, "Mine.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["main.tex", "drop.pdf"])
 def test_a_spec_keeps_the_authors_file_of_the_same_name_unless_forced(store, name):
     plan, items = write_sweep(store, TUNED, 1, 8), '[tables.main]\nsweep = "patch"\n[figures.drop]\nsweep = "patch"'

@@ -146,6 +146,7 @@ def test_two_folders_rows_of_one_name_both_appear_and_an_older_version_of_either
     }
 
 
+@pytest.mark.slow
 def test_a_search_that_has_chosen_but_not_yet_run_its_reported_seeds_gives_a_hole(store, figures):
     plan = write_sweep(store, [Model("a", [CONSTANT, (1, 1, 1, 1)])], 1, 8)
     (row,) = plan.rows
