@@ -32,7 +32,7 @@ from shortcut_bench.selection import metrics
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.store import MODEL, Store
 from shortcut_bench.suites.loading import load_suite
-from shortcut_bench.suites.names import DEFAULT_SUITE
+from shortcut_bench.suites.names import DEFAULT_SUITE, default_suite
 from shortcut_bench.suites.plugins import load_plugins
 
 
@@ -67,7 +67,7 @@ def run(
 
         suite = suite_for(data, os.fspath(suite) if suite else None, Folders.of(data_root, results, cache).cache)
     options = RunOptions(
-        suite=os.fspath(suite or DEFAULT_SUITE),
+        suite=os.fspath(suite or default_suite(data_root, _overrides(settings))),
         methods=[name.strip() for name in methods.split(",")] if isinstance(methods, str) else methods,
         seeds=seeds,
         trials=trials,

@@ -11,7 +11,7 @@ from shortcut_bench.core.folders import absolute
 from shortcut_bench.leaderboard.tracks import BOARD, PROTOCOL, board_suites
 from shortcut_bench.store.packs import is_pack
 from shortcut_bench.store.store import Store
-from shortcut_bench.suites.names import DEFAULT_SUITE, suite_name
+from shortcut_bench.suites.names import DEFAULT_SUITE, default_suite, suite_name
 
 
 def add_suites(parser: ArgumentParser) -> None:
@@ -23,12 +23,7 @@ def each_suite(arguments: Namespace) -> list[Namespace]:
     """The arguments once for each suite. Those of the leaderboard get its protocol, where nothing else is asked for."""
     given, copies = vars(arguments), {}
     set_keys = {text.partition("=")[0].strip() for text in given.get("overrides", ())}
-    if arguments.data_root and not arguments.suite and set_keys.isdisjoint(["data", "data.source"]):
-        raise InputError(
-            f"--data-root is given with no --suite, and the default, {DEFAULT_SUITE}, reads nothing from there.\n"
-            "Name a suite from `list`. For your own images, write a suite file as docs/own-data.md shows."
-        )
-    for suite in arguments.suite or [DEFAULT_SUITE]:
+    for suite in arguments.suite or [default_suite(arguments.data_root, arguments.overrides)]:
         for name, rows in (board_suites() if suite == BOARD else {suite: []}).items():
             usual = {**PROTOCOL, "methods": rows} if rows else {}
             usual = {key: value for key, value in usual.items() if given.get(key, "") is None and key not in set_keys}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.phrases import counted
 from shortcut_bench.launch.dry_run import print_dry_run
 from shortcut_bench.launch.local_launcher import train_locally
@@ -18,6 +19,7 @@ from shortcut_bench.reporting.outputs import check_report_files
 from shortcut_bench.store.plan import distinct_runs
 
 
+@limiting_threads(1, "blas")
 def run_sweeps(sweeps: Sequence[RunOptions]) -> list[tuple[Launch, int]]:
     """Each comes back with its status: 0 if it is done or submitted, and 1 if its table has a hole.
 
@@ -30,7 +32,7 @@ def run_sweeps(sweeps: Sequence[RunOptions]) -> list[tuple[Launch, int]]:
         inputs = [*launch.plan.users_files(), *launch.plan.suite_files]
         check_report_files(launch.store.folder, inputs, launch.options.force)
     started = [(launch, _start(launch)) for launch in launches]
-    return [(launch, _await(launch) if status is None else status) for launch, status in started]
+    return [(launch, _report(launch, wait=True) if status is None else status) for launch, status in started]
 
 
 def _start(launch: Launch) -> int | None:
@@ -62,14 +64,11 @@ def _start(launch: Launch) -> int | None:
     return 0
 
 
-def _await(launch: Launch) -> int:
-    wait_for_jobs(launch.store, launch.plan)
-    return _report(launch)
-
-
-def _report(launch: Launch) -> int:
+def _report(launch: Launch, wait: bool = False) -> int:
     from shortcut_bench.reporting.build import build_report
 
+    if wait:
+        wait_for_jobs(launch.store, launch.plan)
     report = build_report(launch.store, launch.plan, launch.options.split, launch.options.force)
     report.print(launch.options.notes)
     if not report.complete:

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,16 @@ DEFAULTS = _BUILT_IN / "_defaults.toml"
 
 def built_in_suites() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("[!_]*.toml"))
+
+
+def default_suite(data_root: object, overrides: Iterable[str]) -> str:
+    """For a user who names none. One who says where their data is does not mean ours."""
+    if data_root and {text.partition("=")[0].strip() for text in overrides}.isdisjoint(["data", "data.source"]):
+        raise InputError(
+            f"--data-root is given with no --suite, and the default, {DEFAULT_SUITE}, reads nothing from there.\n"
+            "Name a suite from `list`. For your own images, write a suite file as docs/own-data.md shows."
+        )
+    return DEFAULT_SUITE
 
 
 def is_file_name(suite: str) -> bool:

@@ -18,6 +18,7 @@ from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.preparation import prepare
 from shortcut_bench.nets.features import frozen_data
+from shortcut_bench.nets.features.precision import fastest_precision
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.kinds.kind import EncoderKind
 from shortcut_bench.nets.pixels import as_tensor, batch_size_for, to_float
@@ -32,7 +33,7 @@ CPU = torch.device("cpu")
 ROUNDS = 4
 
 
-def encoding_speeds(data: PreparedData, model: ModelSettings, count: int) -> tuple[float, float]:
+def encoding_speeds(data: PreparedData, model: ModelSettings, count: int, precision: str) -> tuple[float, float]:
     """Images a CPU second: ours, from the cache's pixels to its features, and the network alone on a ready batch."""
     images = data.splits[TRAIN].images
     assert isinstance(images, IndexedImages)
@@ -47,11 +48,12 @@ def encoding_speeds(data: PreparedData, model: ModelSettings, count: int) -> tup
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as cache:
             started = time.process_time()
-            frozen_data.as_features(few, model, Path(cache), CPU, 1, lambda *_: None)
+            frozen_data.as_features(few, model, Path(cache), CPU, 1, lambda *_: None, precision)
             ours += time.process_time() - started
         started = time.process_time()
-        for _ in range(count // len(batch)):
-            encoder(batch)
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
+            for _ in range(count // len(batch)):
+                encoder(batch)
         bare += time.process_time() - started
     return ROUNDS * count / ours, ROUNDS * (count - count % len(batch)) / bare
 
@@ -80,10 +82,10 @@ def main() -> None:
         seconds = (time.process_time() - started) / len(records)
     assert all(record.status == "done" and not record.stages[0].reused for record in records)
     print(f"One GroupDRO run, from cached features to its record: {seconds:.1f} CPU seconds.")
-    ours, bare = encoding_speeds(
-        data, parse(ModelSettings, runs[0].candidate.config["model"], "model"), arguments.images
-    )
-    print(f"Images a CPU second: {ours:.2f} encoding, {bare:.2f} bare. Ratio {ours / bare:.2f}.")
+    model = parse(ModelSettings, runs[0].candidate.config["model"], "model")
+    for precision in dict.fromkeys(["fp32", fastest_precision(CPU)]):
+        ours, bare = encoding_speeds(data, model, arguments.images, precision)
+        print(f"Images a CPU second in {precision}: {ours:.2f} encoding, {bare:.2f} bare. Ratio {ours / bare:.2f}.")
 
 
 if __name__ == "__main__":

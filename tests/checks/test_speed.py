@@ -67,7 +67,7 @@ def test_a_ratio_is_the_median_of_the_rounds_ratios_and_the_best_baseline_has_th
     monkeypatch.setattr(comparison, "_steps_for", lambda *_: 10)
     monkeypatch.setattr(baseline, "time_baseline", lambda load, files, device, workers, steps: next(clocks[workers]))
     monkeypatch.setattr(ours, "time_one_run_a_core", lambda *_: 2.0)
-    pairs = cycle([ours.Pair(4, 1, "eager", 0.9), ours.Pair(1, 1, "eager", 0.7), ours.Pair(2, 1, "eager", 0.8)])
+    pairs = cycle(ours.TimedPair(own, 1, "eager", ratio) for own, ratio in ((4, 0.9), (1, 0.7), (2, 0.8)))
     monkeypatch.setattr(ours, "time_ours_and_limit", lambda *_: next(pairs))
     row = json.loads(speed("--json", "--rounds", "3"))[0]
     assert (row["baseline_ips"], row["ours_ips"], row["together_ips"], row["ours_range"]) == (8, 40, 80, [20, 80])

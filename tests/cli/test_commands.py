@@ -7,6 +7,7 @@ import pytest
 import torch
 from small_sweeps import ended, obedient
 
+import shortcut_bench as sb
 from shortcut_bench.cli import main
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.planning import plan_launch
@@ -163,3 +164,16 @@ def test_prepare_works_in_an_ascii_locale(sweep):
 def test_a_data_root_with_no_suite_does_not_plan_the_digits(tmp_path, capsys, command):
     assert main([command, "--data-root", str(tmp_path), "--results", str(tmp_path / "results")]) == 2
     assert "--data-root is given with no --suite" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_nor_does_it_in_python(tmp_path):
+    with pytest.raises(sb.InputError, match="no --suite"):
+        sb.run(data_root=tmp_path, results=tmp_path)
+
+
+@pytest.mark.slow
+def test_run_replaces_a_table_that_it_did_not_write_only_with_force(sweep, capsys):
+    sweep.store.folder.mkdir(parents=True)
+    (sweep.store.folder / "table.csv").write_text("my,own\n")
+    assert sweep.run(*MAJORITY) == 2 and "--force" in capsys.readouterr().err and not sweep.store.sweep_ids()
+    assert sweep.run(*MAJORITY, "--force") == 0 and "majority" in sweep.table()

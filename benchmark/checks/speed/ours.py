@@ -24,7 +24,7 @@ from shortcut_bench.training.step import Step
 from shortcut_bench.training.trainer import Trainer
 
 
-class Pair(NamedTuple):
+class TimedPair(NamedTuple):
     """Seconds for the same number of steps."""
 
     ours: float
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
     """Our speed over the limit's in the median turn. Neither a stall of the machine nor a round's length moves it."""
 
 
-def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) -> Pair:
+def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) -> TimedPair:
     """A whole stage (building, capture, progress, checkpoints and saving), and the bare steps on one batch.
 
     The two take turns every few steps, so that a swing in the machine's speed touches both alike.
@@ -74,7 +74,7 @@ def time_ours_and_limit(workload: Workload, device: torch.device, steps: int) ->
     limit = sum(seconds for _, seconds in turns)
     later = turns[2:] or turns[1:]  # The first steps warm up, or capture.
     steady_ratio = median(bare_seconds / our_seconds for our_seconds, bare_seconds in later)
-    return Pair(ended - started - limit, limit, path, steady_ratio)
+    return TimedPair(ended - started - limit, limit, path, steady_ratio)
 
 
 def time_on_one_gpu(workload: Workload, device: torch.device, steps: int, runs: int) -> float:

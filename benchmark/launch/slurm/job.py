@@ -14,7 +14,7 @@ from shortcut_bench.core.console import say
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import InputError, NewerFormat
 from shortcut_bench.core.files import write_atomically
-from shortcut_bench.core.machine import OFFLINE
+from shortcut_bench.core.machine import OFFLINE, limiting_threads
 from shortcut_bench.launch.packing import grouped
 from shortcut_bench.launch.setups import Setup
 from shortcut_bench.launch.slurm.submissions import SUCCEEDED, Assignment, Kind, outcome_path
@@ -60,6 +60,7 @@ class SlurmJob:
         """Have submitit requeue the same call. All state is on disk already."""
         return DelayedSubmission(self, position, assignment)
 
+    @limiting_threads(1, "blas")
     def _work(self, assignment: Assignment | None) -> int:
         """Returns the number of runs that failed."""
         plan, setup = msgspec.json.decode((self.folder.parent / "plan.json").read_bytes(), type=Plan), self.setups[0]
