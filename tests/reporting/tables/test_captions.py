@@ -102,18 +102,20 @@ def test_an_authors_label_reaches_the_caption(store, labels, shown):
 def test_one_table_can_have_a_method_under_two_rules_and_a_row_apart(store):
     skills = {"validation_skills": [(1, 0, 0, 1), (0.7,) * 4]}
     models = [Model("jtt", [(1, 0, 0, 1), (0.9,) * 4], **skills), Model("dfr", TWO, rule="worst_group")]
-    (found,) = findings(store, [*models, Model("big", [(1,) * 4], needs=("validation_groups",))])
-    plain, dfr, big = found.rows
+    (found,) = findings(store, [*models, Model("big", [(1,) * 4]), Model("wide")])
+    plain, dfr, *large = found.rows
     again = read_row(found.reader, found.plan, msgspec.structs.replace(plain.row, name="again"), "worst_group")
-    table = table_of([replace(found, rows=[replace(big, apart="Larger network"), plain, again, dfr])])
+    table = table_of(
+        [replace(found, rows=[*(replace(each, apart="Larger network") for each in large), plain, again, dfr])]
+    )
     assert [(section.title, [line.name for line in section.lines]) for section in table.sections] == [
         ("Given no group labels", ["jtt"]),
         ("Given validation groups", ["again", "dfr"]),
-        ("Larger network", ["big"]),
+        ("Larger network", ["big", "wide"]),
     ]
     assert table.protocol == (
-        "Without group labels: Tuning by validation accuracy. "
-        "With group labels: Tuning by worst-group validation accuracy; none for big."
+        "Without group labels: Tuning by validation accuracy for jtt; none for the others. "
+        "With group labels: Tuning by worst-group validation accuracy."
     )
     anti = {line.name: line.cells[2] for line in table.lines}
     assert anti["jtt"].value == 0 and anti["again"].value > 70
