@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from shortcut_bench.core.task import InferredGroups, Labeller, Split, Task
     from shortcut_bench.datasets.shortcut import Scene, Shortcut, register_shortcut
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
-    from shortcut_bench.diagnose.audit.running import audit
-    from shortcut_bench.diagnose.discover.running import discover
+    from shortcut_bench.diagnose.audit.audit import audit
+    from shortcut_bench.diagnose.discover.discover import discover
     from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
     from shortcut_bench.methods.shared.method import Method, register
     from shortcut_bench.models.model import Model
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "models.model": "Model",
     "api": "evaluate load_model load_splits run",
-    "diagnose.audit.running": "audit",
-    "diagnose.discover.running": "discover",
+    "diagnose.audit.audit": "audit",
+    "diagnose.discover.discover": "discover",
     "core.errors": "InputError NotApplicable",
     "methods.shared.method": "Method register",
     "methods.shared.group_sources": "GroupSource register_group_source",

@@ -1,8 +1,8 @@
 """Sources of images, and the shortcuts that can be laid on them.
 
 `source` and `shortcut` hold the bases that `sources/` and `shortcuts/` extend. `preparation` takes them through
-`decoding`, `splits/`, `split_files` and `summary`, in that order, and `overview` shows the result. `combining` and
-`layers` plan and draw several shortcuts at once.
+`decoding`, `splits/` and `prepared`, in that order, and `overview` shows the result. `reading/` reads files as people
+have them, and `own_data/` is the one reader of a user's table or folders.
 """
 
 if __name__ == "datasets":

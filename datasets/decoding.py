@@ -1,88 +1,106 @@
 """Decoding a source's images, once and in parallel, into one uint8 array in the cache."""
 
 import hashlib
+import os
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.datasets.reading.images import fit_pixels, name_of, read_image, shape_of
-from shortcut_bench.datasets.reading.stored import ImagesInTable
-from shortcut_bench.datasets.reading.unreadable import Unreadable, unreadable_images
-from shortcut_bench.datasets.stamps import images_stamp
+from shortcut_bench.datasets.reading.images import Zipped, fit_pixels, read_some, shape_of
+from shortcut_bench.datasets.reading.unreadable import unreadable_images
+from shortcut_bench.datasets.source import Stored, content_ids
 from shortcut_bench.store.cache.arrays import Writer, cached
 
-VERSION = 1
+VERSION = 2
 _CHUNK_BYTES = 1 << 22
 _MOST_THREADS = 8
 
-Images = Sequence[Any] | np.ndarray | ImagesInTable
 
-
-def decoded(images: Images, preprocessing: Mapping[str, Any], cache: Path) -> Path:
+def decoded(images: Any, preprocessing: Mapping[str, Any], cache: Path) -> Path:
     """A folder with `pixels.npy`, and `contents.npy`, which is equal for identical images. Labels play no part."""
-    if isinstance(images, np.ndarray) and images.dtype.kind not in "OU":
-        planes = images.ndim == 3 or (images.ndim == 4 and images.shape[1] in (1, 3))
-        if images.dtype != np.uint8 or not planes:
+    if _are_pixels(images):
+        if images.ndim == 4 and images.shape[1] not in (1, 3):
+            images = np.moveaxis(images, 3, 1)
+        if images.dtype != np.uint8 or not (images.ndim == 3 or (images.ndim == 4 and images.shape[1] in (1, 3))):
             raise InputError(
                 f"the source's images are {images.dtype} of shape {images.shape}.\n"
-                "Give uint8 of shape (n, height, width), or (n, channels, height, width) with 1 or 3 channels."
+                "Give uint8 of shape (n, height, width), or with 1 or 3 channels before or after those two."
             )
     folder = cache / f"decoded-{digest([VERSION, images_stamp(images), dict(preprocessing)])}"
 
     def build(writer: Writer) -> None:
-        contents: list[int] = []
-        problems: list[str] = []
+        contents = []
 
         def chunks() -> Iterator[np.ndarray]:
-            for chunk, failed in _in_parallel(images, preprocessing):
-                problems.extend(failed)
-                contents.extend(int.from_bytes(hashlib.sha256(image.data).digest()[:7]) for image in chunk)
-                if not problems:
-                    yield chunk
-            if problems:
-                raise unreadable_images(problems, cache / "unreadable-images.txt")
+            for chunk in decoded_chunks(images, preprocessing, problem_list=cache / "unreadable-images.txt"):
+                contents.append(content_ids(chunk))
+                yield chunk
 
         writer.stream("pixels", len(images), chunks())
-        writer.save("contents", np.array(contents, np.int64))
+        writer.save("contents", np.concatenate(contents))
 
     cached(folder, build)
     return folder
 
 
-def _in_parallel(images: Images, preprocessing: Mapping[str, Any]) -> Iterator[tuple[np.ndarray, list[str]]]:
+def decoded_chunks(
+    images: Any, preprocessing: Mapping[str, Any], what: str = "Decoding images", problem_list: Path | None = None
+) -> Iterator[np.ndarray]:
     """Threads, since Pillow lets go of the interpreter while it works, and a user's script needs no main guard."""
-    threads = min(usable_cores(), _MOST_THREADS)
+    if _are_pixels(images):
+        yield from (fit_pixels(images[start : start + 1024], preprocessing) for start in range(0, len(images), 1024))
+        return
+    threads, problems = min(usable_cores(), _MOST_THREADS), list[str]()
     step = max(1, min(64, _CHUNK_BYTES // prod(shape_of(preprocessing))))
     pending: deque[Future[tuple[np.ndarray, list[str]]]] = deque()
     starts, in_turn = range(0, len(images), step), iter(images)
-    with counting("Decoding images") as progress, ThreadPoolExecutor(threads) as executor:
+    with counting(what) as progress, ThreadPoolExecutor(threads) as executor:
         for start in starts:
-            if not isinstance(images, np.ndarray):  # Those take no time.
-                progress(start, len(images))
-            items = images[start : start + step] if isinstance(images, np.ndarray) else list(islice(in_turn, step))
-            pending.append(executor.submit(_chunk, items, start, preprocessing))
+            progress(start, len(images))
+            items = list(islice(in_turn, step))
+            pending.append(executor.submit(copy_context().run, read_some, items, preprocessing, start))
             while pending and (len(pending) > 2 * threads or start == starts[-1]):
-                yield pending.popleft().result()
+                chunk, failed = pending.popleft().result()
+                problems += failed
+                if not problems:
+                    yield chunk
+    if problems:
+        raise unreadable_images(problems, problem_list)
 
 
-def _chunk(items: Images, start: int, preprocessing: Mapping[str, Any]) -> tuple[np.ndarray, list[str]]:
-    if isinstance(items, np.ndarray) and items.dtype == np.uint8:
-        return np.ascontiguousarray(fit_pixels(items, preprocessing)), []
-    chunk = np.zeros((len(items), *shape_of(preprocessing)), np.uint8)
-    problems = []
-    for index, item in enumerate(items):
-        try:
-            chunk[index] = read_image(item, preprocessing)
-        except Unreadable as cause:
-            problems.append(f"{name_of(item, start + index)}: {cause}")
-    return chunk, problems
+def images_stamp(images: Any) -> str:
+    """A cheap sign that the examples have changed. It keys the cache, while the fingerprint comes from the pixels."""
+    if isinstance(images, Stored):
+        files = images_stamp(list(map(str, images.rows)))
+        return digest([files, list(map(array_digest, images.rows.values())), images.settings()])
+    if _are_pixels(images):
+        return array_digest(images)
+    state = hashlib.sha256()
+    for item in images:
+        if isinstance(item, Zipped):
+            state.update(f"{item.member.filename} {item.member.file_size} {item.member.CRC}\n".encode())
+        elif isinstance(item, Image.Image):
+            state.update(f"{item.mode} {item.size} {item.getpalette()}".encode() + item.tobytes())
+        elif isinstance(item, str | os.PathLike):
+            try:
+                status = os.stat(item)  # noqa: PTH116 (a Path for each of 200,000 names doubles the time)
+                state.update(os.fsencode(item) + f" {status.st_size} {status.st_mtime_ns}\n".encode())
+            except (OSError, ValueError):
+                state.update(b"missing\n")
+    return state.hexdigest()[:16]
+
+
+def _are_pixels(images: Any) -> bool:
+    return isinstance(images, np.ndarray) and images.dtype.kind not in "OU"

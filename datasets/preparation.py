@@ -2,59 +2,36 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from shortcut_bench.core.code_versions import code_version
 from shortcut_bench.core.data import GROUP_FIT, SHORTCUT_FREE_TRAIN, TRAIN, VALIDATION, DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import each_path
-from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.hashing import array_digest, digest
+from shortcut_bench.core.package import users_classes
 from shortcut_bench.core.parts import SEVERAL
 from shortcut_bench.core.settings import as_table, field_types, parse
 from shortcut_bench.core.user_mistakes import at_the_users_line
 from shortcut_bench.datasets import decoding
-from shortcut_bench.datasets.combining import plan_combined_splits
-from shortcut_bench.datasets.layers import Layers, layers_of
-from shortcut_bench.datasets.own_features.feature_rows import FeatureRows
+from shortcut_bench.datasets.decoding import images_stamp
+from shortcut_bench.datasets.prepared import open_splits, summarise, write_splits
 from shortcut_bench.datasets.reading.images import shape_of
-from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, register_shortcut
-from shortcut_bench.datasets.shortcuts.several import CombinedImages, Several, sections
-from shortcut_bench.datasets.source import SOURCES, LabelledImages, Source, check_loaded, register_source
-from shortcut_bench.datasets.sources.own_data.keys import OwnData
-from shortcut_bench.datasets.split_files import drawn, open_splits, write_splits
-from shortcut_bench.datasets.splits.drawn_values import plan_drawn_splits
-from shortcut_bench.datasets.splits.image_list import TRAINING, ImageList, make_image_list
+from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, drawn
+from shortcut_bench.datasets.shortcuts.several import CombinedImages, Layers, Several, layers_of, sections
+from shortcut_bench.datasets.shortcuts.several_splits import plan_combined_splits
+from shortcut_bench.datasets.source import SOURCES, FeatureRows, LabelledImages, Source, checked
+from shortcut_bench.datasets.splits.image_list import TRAINING, ImageList, make_image_list, numbered
 from shortcut_bench.datasets.splits.natural_groups import NaturalGroups
-from shortcut_bench.datasets.splits.split_plan import SplitPlan
-from shortcut_bench.datasets.stamps import code_stamp, images_stamp, listing_stamp
-from shortcut_bench.datasets.summary import summarise
+from shortcut_bench.datasets.splits.split_plan import SplitPlan, plan_drawn_splits
 from shortcut_bench.store.cache.arrays import Writer, cached, verified
 from shortcut_bench.store.cache.gathering import fits_in_memory
-
-__all__ = [
-    "SHORTCUTS",
-    "SOURCES",
-    "cache_bytes",
-    "data_key",
-    "decoded_bytes",
-    "estimate_bytes",
-    "gives_features",
-    "image_shape",
-    "locate",
-    "open_prepared",
-    "path_free",
-    "prepare",
-    "register_shortcut",
-    "register_source",
-    "resolve",
-    "shortcut_class",
-    "shortcut_sections",
-    "users_splits",
-]
 
 VERSION = 2
 """Raised when the same sources and shortcuts come to give other splits, or another description of them."""
@@ -68,11 +45,15 @@ def resolve(data: Mapping[str, Any], shortcut: Mapping[str, Any], base: Path) ->
     table = {"source": data["source"], **as_table(source)}
     for key in source.path_keys:
         if table.get(key) is not None:
-            table[key] = each_path(
-                table[key], lambda path: str((base / Path(path.replace("\\", "/")).expanduser()).absolute())
-            )
+            table[key] = each_path(table[key], partial(_absolute, base))
     settings = kind.table() if isinstance(kind, Several) else as_table(kind)
     return table, {"kind": shortcut.get("kind", "none"), **settings}
+
+
+def _absolute(base: Path, path: str) -> str:
+    """A backslash separates folders, as in a suite file from Windows, unless a folder has one in its name."""
+    plain = path if "\\" in path and (base / path).exists() else path.replace("\\", "/")
+    return str((base / Path(plain).expanduser()).absolute())
 
 
 def path_free(data: Mapping[str, Any]) -> Table:
@@ -80,20 +61,13 @@ def path_free(data: Mapping[str, Any]) -> Table:
     return {key: value for key, value in data.items() if key not in paths}
 
 
-def shortcut_class(shortcut: Mapping[str, Any]) -> type | None:
-    name = shortcut.get("kind", "none")
-    return SHORTCUTS.get(name) if isinstance(name, str) else None
-
-
 def shortcut_sections(data: Mapping[str, Any], shortcut: Mapping[str, Any]) -> Iterator[tuple[str, type, Table]]:
     """For each shortcut: the start of its keys within `[shortcut]`, its kind, and settings that may still be grids."""
-    kind = shortcut_class(shortcut)
+    kind = _kind_named(shortcut)
     if kind is Several:
         yield from ((f"{name}.", own, settings) for name, own, settings, _ in sections(shortcut, type(_source(data))))
-    elif kind:
-        _refuse_parts(shortcut, kind)
-        if "kind" in shortcut:
-            yield "", kind, {key: value for key, value in shortcut.items() if key != "kind"}
+    elif "kind" in shortcut:
+        yield "", kind, {key: value for key, value in shortcut.items() if key != "kind"}
 
 
 def locate(data: Table, shortcut: Table, data_root: Path) -> str:
@@ -112,10 +86,9 @@ def locate(data: Table, shortcut: Table, data_root: Path) -> str:
 def users_splits(data: Table, data_root: Path) -> set[int] | None:
     """The splits that a user's own table or folders name. None for any other source."""
     source = _source(data)
-    if not isinstance(source, OwnData):
+    if not source.is_users_own:
         return None
-    with at_the_users_line(source):
-        splits = source.load(data_root.absolute()).splits
+    splits = source.load(data_root.absolute()).splits
     return set() if splits is None else set(np.unique(splits).tolist())
 
 
@@ -139,20 +112,20 @@ def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_
 
     def build(writer: Writer) -> Any:
         found = listed or _load(source, kind, data_root)
-        check_loaded(found)
         if isinstance(found.images, FeatureRows):
             contents = None if getattr(source, "allow_equal_rows", False) else found.images.contents()
             image_list, plan, drawing = _plan(source, kind, found, contents)
             stem = home / f"decoded-{digest([decoding.VERSION, images_stamp(found.images)])}"
-            file, recipe = found.images.store(stem, plan.splits[TRAIN].rows)
+            file, recipe, warnings = found.images.store(stem, plan.splits[TRAIN].rows)
+            image_list.warnings.extend(warnings)
         else:
-            images, recipe = cast(decoding.Images, found.images), source.preprocessing()
-            file = decoding.decoded(images, recipe, home) / "pixels.npy"
+            recipe = source.preprocessing()
+            file = decoding.decoded(found.images, recipe, home) / "pixels.npy"
             image_list, plan, drawing = _plan(source, kind, found, np.load(file.with_name("contents.npy")))
-        written = write_splits(writer, image_list, plan, drawing, file, data_root)
         if isinstance(drawing, Layers):
             scene = Scene(image_list.class_names, image_list.random("hidden"), TRAINING, data_root)
             drawing.refuse_hidden(shape_of(source.preprocessing()), scene)
+        written = write_splits(writer, image_list, plan, drawing, file, data_root)
         info = summarise(image_list, plan, written, found.listed, recipe)
         return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
 
@@ -215,7 +188,7 @@ def _bytes_each(source: Source, found: LabelledImages) -> int:
 
 def gives_features(data: Table) -> bool:
     """Whether its examples are rows of features, and not images."""
-    return isinstance(source := _source(data), OwnData) and source.gives_features()
+    return _source(data).gives_features()
 
 
 def image_shape(data: Table, shortcut: Table, data_root: Path) -> tuple[int, ...]:
@@ -245,33 +218,27 @@ def _source(data: Mapping[str, Any]) -> Source:
     return parse(SOURCES.get(data["source"]), {key: data[key] for key in data if key != "source"}, "data")
 
 
-def _kind(shortcut: Mapping[str, Any], source: Source) -> ShortcutKind:
-    name = shortcut.get("kind", None if shortcut else "none") if isinstance(shortcut, Mapping) else None
-    if isinstance(shortcut, Mapping) and (kind := shortcut_class(shortcut)):
-        if kind is Several:
-            return Several.from_table(shortcut, source)
-        _refuse_parts(shortcut, kind)
-    if not isinstance(name, str):
-        raise InputError(
-            "shortcut.kind is missing, or is not a name.\n"
-            f"Under [shortcut], set it to one of {', '.join(SHORTCUTS.names())}."
-        )
-    return parse(SHORTCUTS.get(name), {key: shortcut[key] for key in shortcut if key != "kind"}, "shortcut")
-
-
-def _refuse_parts(shortcut: Mapping[str, Any], kind: type) -> None:
-    for key, value in shortcut.items():
-        if isinstance(value, Mapping) and "kind" in value and key not in field_types(kind):
-            raise InputError(
-                f"shortcut.{key} looks like one of several shortcuts.\n"
-                f'Under [shortcut], write only kind = "{SEVERAL}", and give each shortcut a table of its own.'
-            )
+def _kind_named(shortcut: Mapping[str, Any]) -> type[ShortcutKind]:
+    name = shortcut.get("kind", "none") if isinstance(shortcut, Mapping) else None
+    kind: Any = SHORTCUTS.get(name) if isinstance(name, str) else None
+    if kind and kind is not Several:
+        for key, value in shortcut.items():
+            if isinstance(value, Mapping) and "kind" in value and key not in field_types(kind):
+                raise InputError(
+                    f"shortcut.{key} looks like one of several shortcuts.\n"
+                    f'Under [shortcut], write only kind = "{SEVERAL}", and give each shortcut a table of its own.'
+                )
+    if kind is None or (shortcut and "kind" not in shortcut):
+        cure = f"Under [shortcut], set it to one of {', '.join(SHORTCUTS.names())}."
+        raise InputError(f"shortcut.kind is missing, or is not a name.\n{cure}")
+    return kind
 
 
 def _settings(data: Mapping[str, Any], shortcut: Mapping[str, Any]) -> tuple[Source, ShortcutKind]:
-    source = _source(data)
-    kind = _kind(shortcut, source)
-    if gives_features(dict(data)) and any(isinstance(each, Shortcut) for each in _kinds_in(kind)):
+    source, named = _source(data), _kind_named(shortcut)
+    keys = {key: value for key, value in shortcut.items() if key != "kind"}
+    kind = Several.from_table(shortcut, source) if named is Several else parse(named, keys, "shortcut")
+    if source.gives_features() and any(isinstance(each, Shortcut) for each in _kinds_in(kind)):
         raise InputError(
             "the shortcut is drawn on images, and this data has features.\n"
             'Name the shortcut that the rows have with data.group_column, and set shortcut.kind = "none".'
@@ -288,7 +255,7 @@ def _users_code(source: Source, kind: ShortcutKind) -> AbstractContextManager[No
 
 
 def _load(source: Source, kind: ShortcutKind, data_root: Path) -> LabelledImages:
-    return kind.load(source, data_root) if isinstance(kind, Several) else source.load(data_root)
+    return kind.load(source, data_root) if isinstance(kind, Several) else checked(source.load(data_root))
 
 
 def _stamp_of(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str, LabelledImages | None]:
@@ -296,20 +263,27 @@ def _stamp_of(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str,
     files, found = source.files(data_root), None
     if files is None:
         found = _load(source, kind, data_root)
-        check_loaded(found)
     elif isinstance(kind, Several):
         more = (file for own in kind.sources(source).values() for file in own.files(data_root) or ())
         files = list(dict.fromkeys([*files, *more]))
-    content = images_stamp(files or []) if found is None else listing_stamp(found)
-    code = [VERSION, decoding.VERSION, code_stamp(type(source)), *(code_stamp(type(k)) for k in _kinds_in(kind))]
-    return digest([code, content, images_stamp(kind.files(data_root))]), found
+    content = images_stamp(files or []) if found is None else _listing_stamp(found)
+    classes = [type(each) for each in (source, *_kinds_in(kind))]
+    code = [[str(getattr(each, "version", 1)), *map(code_version, users_classes(each))] for each in classes]
+    return digest([VERSION, decoding.VERSION, code, content, images_stamp(kind.files(data_root))]), found
+
+
+def _listing_stamp(found: LabelledImages) -> str:
+    columns = [found.labels, found.groups, found.splits]
+    columns += [None if ids is None else numbered(ids) for ids in (found.patients, found.originals)]
+    numbers = [None if column is None else array_digest(np.asarray(column, np.int64)) for column in columns]
+    texts = [list(map(str, each)) for each in (found.class_names, found.group_names, found.notes, found.warnings)]
+    return digest([images_stamp(found.images), numbers, texts, found.listed])
 
 
 def _plan(
     source: Source, kind: ShortcutKind, found: LabelledImages, contents: np.ndarray | None = None
 ) -> tuple[ImageList, SplitPlan, ShortcutKind]:
     """The last is what draws the plan's values, if it is a `Shortcut`."""
-    check_loaded(found)
     image_list = make_image_list(source, found, contents)
     if isinstance(kind, Several):
         assert isinstance(found, CombinedImages)

@@ -1,7 +1,9 @@
 """What a source of images is: settings, and a `load` that lists images with their labels."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -12,14 +14,54 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Sentence
 from shortcut_bench.core.registry import Registry
 from shortcut_bench.core.settings import Count, Natural, Probability, Share
-from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS
-from shortcut_bench.datasets.reading.stored import Stored
+from shortcut_bench.datasets.limits import MAX_CLASSES, MAX_GROUPS, MAX_IMAGES, MAX_PAIRINGS, check_limit
 
 Size = Annotated[int, Meta(ge=8, le=1024)]
 _Side = Annotated[float, Meta(gt=0, le=1)]
 # Not tuple[_Side, _Side]: msgspec crashes on that beside a bounded number.
 _Sides = Annotated[tuple[_Side, ...], Meta(min_length=2, max_length=2)]
 Crop = Literal["center", "pad", "none"] | _Side | _Sides
+Recipe = dict[str, Any]
+"""The data's `preprocessing`: how a new example is brought to what the networks take."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Examples that lie inside a few large files, and are read only when they are needed."""
+
+    rows: Mapping[Any, np.ndarray]
+    """Each file, whose `str` is its path, and its rows in use, rising."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.rows.values()))
+
+    def __iter__(self) -> Iterator[Any]:
+        """If they are images: each as something that `read_image` takes."""
+        raise NotImplementedError
+
+    def settings(self) -> Any:
+        """Whatever else decides the examples."""
+
+
+class FeatureRows(Stored, ABC):
+    """Examples that are not images. A new kind of input needs these three, and a key of the `table` source."""
+
+    @property
+    @abstractmethod
+    def rough_width(self) -> int:
+        """For estimates."""
+
+    @abstractmethod
+    def contents(self) -> np.ndarray | None:
+        """A number for each row that is equal for copies. None if equal rows may be different examples."""
+
+    @abstractmethod
+    def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe, list[str]]:
+        """A cached file of float32 rows, named after `stem`, and warnings. Only `training`'s rows are fitted on."""
+
+
+def content_ids(examples: np.ndarray) -> np.ndarray:
+    return np.array([int.from_bytes(hashlib.sha256(each.tobytes()).digest()[:7]) for each in examples], np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +69,7 @@ class LabelledImages:
     """A source's images, before any shortcut. Every sequence has one entry an image."""
 
     images: Sequence[Any] | np.ndarray | Stored
-    """Paths of image files, PIL images, or uint8 pixels: (n, height, width) or (n, channels, height, width)."""
+    """Paths of image files, PIL images, or uint8 pixels: (n, height, width), with any channels first or last."""
     labels: Sequence[int] | np.ndarray
     """Indices into `class_names`."""
     class_names: Sequence[str]
@@ -42,7 +84,7 @@ class LabelledImages:
     """Images with equal values here are versions of one image."""
     listed: int | None = None
     """How many images the source's list names, if some of them are not on disk."""
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[Sentence] = field(default_factory=list)
     """Sentences for the table's notes."""
     warnings: Sequence[Sentence] = field(default_factory=list)
 
@@ -87,6 +129,7 @@ class Source:
     """The fields that are paths. They are relative to the suite file, and never enter an id."""
     group_keys: ClassVar[tuple[str, ...]] = ()
     """The fields that choose the groups, and change nothing else. Each of several shortcuts may set its own."""
+    is_users_own: ClassVar[bool] = False
     drop_copies: ClassVar[bool] = False
     """Whether to keep only one of each set of identical images."""
     loads_pixels: ClassVar[bool] = False
@@ -103,14 +146,17 @@ class Source:
         """Every file that `load` reads. Naming them saves a call of `load` when the data is cached."""
         return None
 
+    def gives_features(self) -> bool:
+        return False
+
     def preprocessing(self) -> dict[str, Any]:
         """The recipe that `reading.images.fit` follows."""
         shape = {"channels": self.channels, "height": self.size, "width": self.size}
         return {**shape, "crop": self.crop, "interpolation": self.interpolation, "white_level": self.white_level}
 
 
-def check_loaded(found: LabelledImages) -> None:
-    """Refuse what a `load` returned unless it is as `LabelledImages` describes, and within the limits."""
+def checked(found: LabelledImages) -> LabelledImages:
+    """What a `load` returned, with flat columns. It is refused unless it is as described, and within the limits."""
     if not isinstance(found, LabelledImages):
         raise InputError(f"the source's load() returned a {type(found).__name__}.\nReturn a LabelledImages.")
     count, classes, groups = len(found.images), len(found.class_names), len(found.group_names)
@@ -118,38 +164,45 @@ def check_loaded(found: LabelledImages) -> None:
         raise InputError("the data has no images.\nCheck the [data] table of the suite file.")
     if classes < 2:
         raise InputError(f"the data has only the classes {list(found.class_names)}.\nA classifier needs two or more.")
-    for what, number, limit in (
-        ("images", count, MAX_IMAGES),
-        ("classes", classes, MAX_CLASSES),
-        ("groups", groups, MAX_GROUPS),
-        ("pairings of class and group", classes * groups, MAX_PAIRINGS),
-    ):
-        if number > limit:
-            raise InputError(f"the data has {number:,} {what}, and the limit is {limit:,}.\nUse a part of it.")
-    for name in ("labels", "groups", "splits", "patients", "originals"):
-        column = getattr(found, name)
-        if column is not None and len(column) != count:
+    check_limit("the data", count, "images", MAX_IMAGES)
+    check_limit("the data", classes, "classes", MAX_CLASSES)
+    check_limit("the data", groups, "groups", MAX_GROUPS)
+    check_limit("the data", classes * groups, "pairings of class and group", MAX_PAIRINGS)
+    flat: dict[str, Any] = {}
+    for name, end in {"labels": classes, "groups": groups, "splits": 3, "patients": None, "originals": None}.items():
+        if (column := getattr(found, name)) is None:
+            continue
+        if len(column) != count:
             raise InputError(f"the source gave {len(column):,} {name} for {count:,} images.\nGive one for each image.")
-    for name, end in (("labels", classes), ("groups", groups), ("splits", 3)):
-        if getattr(found, name) is not None:
-            column = np.asarray(getattr(found, name))
-            if (
-                column.ndim != 1
-                or column.dtype.kind not in "iub"
-                or column.min() < -(name == "groups")
-                or column.max() >= end
-            ):
-                raise InputError(
-                    f"the source's {name} are not all whole numbers from 0 to {end - 1}.\n"
-                    "Give labels as indices into class_names, groups into group_names, and splits as 0, 1 or 2."
-                )
+        if end is not None or isinstance(column, np.ndarray):
+            flat[name] = (column := np.asarray(column)).ravel()  # MedMNIST's labels are (n, 1).
+            if column.size != count:
+                raise InputError(f"the source's {name} have the shape {column.shape}.\nGive one number for each image.")
+        if end is not None and (
+            column.dtype.kind not in "iubf" or not np.isin(column, range(-(name == "groups"), end)).all()
+        ):
+            raise InputError(
+                f"the source's {name} are not all whole numbers from 0 to {end - 1}.\n"
+                "Give labels as indices into class_names, groups into group_names, and splits as 0, 1 or 2."
+            )
+    return replace(found, **flat)
 
 
-_BUILT_IN = ("digits", "celeba", "mnist", "fashion_mnist", "chest_xray", "waterbirds", "table", "folders", "bar")
+_BUILT_IN = (
+    "digits",
+    "celeba",
+    "mnist",
+    "fashion_mnist",
+    "chest_xray",
+    "waterbirds",
+    "table",
+    "folders",
+    "bar",
+    "given",
+)
+_HOMES = {"fashion_mnist": "mnist", "given": "table"}
 SOURCES: Registry[type[Source]] = Registry(
-    "data source",
-    {name: f"shortcut_bench.datasets.sources.{name}" for name in _BUILT_IN}
-    | {"given": "shortcut_bench.datasets.sources.table"},
+    "data source", {name: f"shortcut_bench.datasets.sources.{_HOMES.get(name, name)}" for name in _BUILT_IN}
 )
 
 S = TypeVar("S", bound=type[Source])

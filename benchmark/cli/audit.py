@@ -3,19 +3,16 @@
 from argparse import ArgumentParser, Namespace
 
 from shortcut_bench.cli.arguments import as_fields
-from shortcut_bench.cli.own_model import add_model_options, add_table_options
+from shortcut_bench.cli.own_model import add_subject_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_table_options(parser, required=True)
     parser.add_argument(
         "--attributes", required=True, metavar="a,b", help="what the model might lean on; without any, use `discover`"
     )
     parser.add_argument("--unbinned", metavar="a,b", help="attributes whose numbers are codes, such as a site's")
     parser.add_argument("--out", default="audit", metavar="DIR", help="for the page and the tables (default: ./audit)")
-    own = parser.add_argument_group("the model, whose scores come from --score-column or --model")
-    own.add_argument("--images", metavar="DIR", help="where the paths start from (default: the table's folder)")
-    add_model_options(own)
+    add_subject_options(parser)
 
 
 def main(arguments: Namespace) -> int:
@@ -24,8 +21,8 @@ def main(arguments: Namespace) -> int:
 
     from shortcut_bench.core.console import say, warn
     from shortcut_bench.core.folders import absolute
+    from shortcut_bench.diagnose.audit.audit import audit
     from shortcut_bench.diagnose.audit.findings import CAUTION
-    from shortcut_bench.diagnose.audit.running import audit
     from shortcut_bench.reporting.escaping import plain
 
     found = audit(**as_fields(arguments))
@@ -34,7 +31,9 @@ def main(arguments: Namespace) -> int:
     for effect in found.effects:
         gap = effect.held_fixed
         cells = (f"{100 * gap.size:.1f}", f"{100 * gap.low:.1f} to {100 * gap.high:.1f}") if gap else ("n/a", "")
-        table.add_row(plain(effect.attribute.name), *cells, "yes" * effect.flagged, plain(found.remark(effect)))
+        table.add_row(
+            plain(effect.attribute.name), *cells, "yes" if effect.flagged else "", plain(found.remark(effect))
+        )
     print(plain(found.answer), plain(found.worst_group), "", sep="\n")
     Console(markup=False, highlight=False, emoji=False).print(table)
     print(f"\n{CAUTION}", flush=True)

@@ -63,7 +63,7 @@ def _scored_rows(model: "Model", files: list[str]) -> Iterator[tuple[list[str], 
 
 def _files_in(given: str) -> list[str]:
     from shortcut_bench.core.phrases import counted, some
-    from shortcut_bench.datasets.reading.finding import files_under, is_image_name
+    from shortcut_bench.datasets.reading.files import files_under, is_image_name
     from shortcut_bench.datasets.reading.images import holds_image
 
     if not Path(given).exists():

@@ -11,6 +11,7 @@ from msgspec import Meta
 from msgspec import inspect as types
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.key_names import key
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ def parse_field(kind: type, name: str, value: Any, section: str) -> Any:
         return msgspec.convert(value, hints[name])
     except msgspec.ValidationError:
         wanted = _describe(types.type_info(hints[name]))
-        raise InputError(f"{prefix}{name} cannot be {value!r}.\nSet it to {wanted}.") from None
+        raise InputError(f"{key(name, section)} cannot be {value!r}.\nSet it to {wanted}.") from None
 
 
 def is_grid(kind: type, name: str, value: Any) -> bool:

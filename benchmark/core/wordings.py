@@ -46,16 +46,9 @@ WORDINGS = SUITE_NOTES | {
         "{count} images are identical to one in another split, which flatters the scores.",
         brief="Images that leak between splits: {count}.",
     ),
-    "duplicates": Wording(
-        "Images that are identical to an earlier one in their split: {count}.",
-        brief="{count} images are duplicates.",
-    ),
-    "dark_images": Wording(
-        "Images of 16 bits or more that use under a quarter of their range, and so are dark: {count}. {cure}",
-        brief="{count} images are nearly black.",
-    ),
     "copies_left_out": Wording(
-        "Copies of a held-out example were left out: {training} from training, and {validation} from validation."
+        "Copies of a held-out example were left out: {training} from training, and {validation} from validation.",
+        brief="Copies of held-out examples left out: {training} in training, {validation} in validation.",
     ),
     "conflicting_copies": Wording(
         "Identical examples whose classes conflict, so that no model can be right on all of them: {count}.", brief=""
@@ -66,11 +59,6 @@ WORDINGS = SUITE_NOTES | {
         brief="CheXpert is read in part.",
     ),
     "other_files": Wording("Files without an image's extension were left out: {count} ({kinds}).", brief=""),
-    "dicom_beside_others": Wording(
-        "DICOM files without an extension were left out, since images of other kinds lie beside them: {count}. "
-        "To use them, move those away, or end the names in .dcm.",
-        brief="{count} DICOM files were left out.",
-    ),
     "repeated_rows": Wording("Rows that repeat an earlier one, and count once: {count}.", brief=""),
     "tiny_training_groups": Wording("Tiny groups in training: {groups}.", brief=""),
     "tiny_validation_groups": Wording(

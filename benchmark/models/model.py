@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.folders import Where, absolute
-from shortcut_bench.datasets.own_features.new_rows import feature_batches
+from shortcut_bench.datasets.own_data.features import feature_batches
 from shortcut_bench.datasets.reading.images import read_images
 from shortcut_bench.datasets.reading.recipe import in_words
 from shortcut_bench.models.exporting import exported

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.key_names import key
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.nets.encoders import ImageShape
 
-SHAPE_CURE = "Set data.size and data.channels to what it takes. It gets floats in [0, 1], and normalises them itself."
 _PROBES = 6
 _ANSWERS_AN_IMAGE = 4
 
@@ -21,7 +21,7 @@ class Scorer(nn.Module):
     keeps_layout = True
     """`view`, common in others' models, fails on channels-last."""
 
-    def __init__(self, model: nn.Module, shape: ImageShape, cure: str = SHAPE_CURE, outputs: str = "auto") -> None:
+    def __init__(self, model: nn.Module, shape: ImageShape, outputs: str = "auto") -> None:
         """`outputs` is as in `[model]`. Sigmoids count only once it says so, since saved models were built that way."""
         super().__init__()
         self.model, self.training = model, False
@@ -34,8 +34,11 @@ class Scorer(nn.Module):
             except InputError:
                 raise
             except Exception as error:  # a user's code may fail in any way
-                shown = " × ".join(map(str, shape))
-                raise InputError(f"the model fails on {shown} images.\n{describe_mistake(error)}\n{cure}") from None
+                raise InputError(
+                    f"the model fails on {' × '.join(map(str, shape))} images.\n{describe_mistake(error)}\n"
+                    f"Set {key('size')} and {key('channels')} to what it takes. It gets floats in [0, 1], and "
+                    "normalises them itself."
+                ) from None
             is_softmax = bool(given.shape[1] > 1 and (given >= 0).all() and ((given.sum(1) - 1).abs() < 1e-2).all())
             in_range = is_softmax or self._stays_in_range(given)
         if outputs == "probabilities" and not in_range:
@@ -78,8 +81,9 @@ class Scorer(nn.Module):
             self.outputs(images).cpu().double() if self.has_sigmoids else self.forward(images).cpu().double().softmax(1)
         )
 
-    def check_classes(self, n_classes: int, cure: str) -> None:
+    def check_classes(self, n_classes: int) -> None:
         if self.n_classes != n_classes:
+            cure = f"List the model's classes in {key('classes')}, in the order of its outputs."
             raise InputError(f"the model scores {self.n_classes} classes, and the data has {n_classes}.\n{cure}")
 
     @torch.no_grad()

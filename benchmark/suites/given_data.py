@@ -2,8 +2,8 @@
 
 import hashlib
 import io
-import math
 import tempfile
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,14 +17,15 @@ import pyarrow.parquet as pq
 import tomli_w
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import IterableDataset, Subset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
 
 from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.folders import absolute
-from shortcut_bench.datasets.reading.bit_depth import is_deep
+from shortcut_bench.datasets.limits import MAX_FEATURES, check_limit
+from shortcut_bench.datasets.own_data.split_names import SPLIT_NAMES
 from shortcut_bench.datasets.reading.images import as_shown
-from shortcut_bench.datasets.reading.names import SPLIT_NAMES
+from shortcut_bench.datasets.reading.scans import is_deep
 from shortcut_bench.store.cache.arrays import Writer
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.names import is_file_name, suite_name
@@ -38,13 +39,6 @@ def suite_for(data: Mapping[str, Any], extended: str | None, cache: Path) -> Pat
     """A suite file in the cache. The same examples give the same one, so their runs are not trained again."""
     if not isinstance(data, Mapping) or 0 not in map(SPLIT_NAMES.get, data):
         raise InputError('data has no training set.\nWrite data={"train": ..., "val": ..., "test": ...}.')
-    for name, dataset in data.items():
-        if name not in SPLIT_NAMES:
-            raise unknown_name("split", str(name), ("train", "val", "test"), "data")
-        if isinstance(dataset, IterableDataset) or not (
-            hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") and len(dataset)
-        ):
-            raise InputError(f"data[{name!r}] has no examples to index.\nGive a Dataset or a list, not a DataLoader.")
     suite: dict[str, Any] = {"name": NAME}
     if extended:
         suite = (
@@ -55,9 +49,9 @@ def suite_for(data: Mapping[str, Any], extended: str | None, cache: Path) -> Pat
     (cache / "data").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", "given-", cache / "data") as scratch:
         (made := Path(scratch, "made")).mkdir()
-        keys = _Copy(dict(sorted(data.items(), key=lambda item: SPLIT_NAMES[item[0]]))).write(
-            made, keeps_size=not (extended and "size" in load_suite(extended, "quick")[0].data)
-        )
+        keys = {"source": "given", **write_examples(data, made)}
+        if extended and "size" in load_suite(extended, "quick")[0].data:
+            keys.pop("size", None)
         (made / f"{suite['name']}.toml").write_text(tomli_w.dumps(suite | {"data": keys}), "utf-8")
         contents = hashlib.sha256()
         for path in sorted(made.iterdir()):
@@ -69,16 +63,32 @@ def suite_for(data: Mapping[str, Any], extended: str | None, cache: Path) -> Pat
     return folder / f"{suite['name']}.toml"
 
 
+def write_examples(data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the keys of `[data]` that read them back."""
+    if not isinstance(data, Mapping) or not data:
+        raise InputError('data names no split.\nWrite data={"train": ..., "val": ..., "test": ...}, or some of those.')
+    for name, dataset in data.items():
+        if name not in SPLIT_NAMES:
+            raise unknown_name("split", str(name), ("train", "val", "test"), "data")
+        is_indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+        if isinstance(dataset, IterableDataset) or not (is_indexed and len(dataset)):
+            raise InputError(f"data[{name!r}] has no examples to index.\nGive a Dataset or a list, not a DataLoader.")
+    return _Copy(dict(sorted(data.items(), key=lambda item: SPLIT_NAMES[item[0]]))).write(folder)
+
+
 @dataclass
 class _Copy:
     data: Mapping[str, Any]
     shapes: set[tuple[int, ...]] = field(default_factory=set)
-    """(features,) or (channels, height, width)."""
-    labels: set[str] = field(default_factory=set)
+    """Of the first split alone, so that the test set decides nothing: (features,) or (channels, height, width)."""
+    precision: Any = None
+    """Of the first vector."""
+    labels: dict[str, set[Any]] = field(default_factory=dict)
+    """By split: each a name, or a number that its own Dataset does not name."""
+    names: set[str] = field(default_factory=set)
     groups: set[Any] = field(default_factory=set)
 
-    def write(self, folder: Path, keeps_size: bool) -> dict[str, Any]:
-        """Returns the `[data]` table that reads it."""
+    def write(self, folder: Path) -> dict[str, Any]:
         total, rows = sum(map(len, self.data.values())), self._rows()
         with pq.ParquetWriter(folder / "examples.parquet", _COLUMNS) as table, counting("Reading the data") as progress:
 
@@ -88,45 +98,71 @@ class _Copy:
                     vectors = [row.pop("features") for row in batch if "features" in row]
                     table.write_table(pa.Table.from_pylist(batch, _COLUMNS))
                     progress(start + len(batch), total)
-                    yield np.array(vectors, np.float32)
+                    yield np.array(vectors, self.precision)
 
             Writer(folder).stream("features", total, features())
-        keys: dict[str, Any] = {"source": "given", "file": "examples.parquet", "split_column": "split"}
+        self._check_labels()
+        keys: dict[str, Any] = {"file": "examples.parquet", "split_column": "split"}
         if self.groups != {None}:
-            has_blanks = None in self.groups or self.groups >= {-1, 0}
-            keys |= {"group_column": "group"} | ({"allow_blank_groups": True} if has_blanks else {})
-        if classes := [name for name in _class_names(next(iter(self.data.values()))) if name in self.labels]:
-            keys["classes"] = classes
+            keys |= {"group_column": "group"} | ({"allow_blank_groups": True} if None in self.groups else {})
+        named = [name for dataset in self.data.values() for own in _class_lists(dataset) for name in own]
+        if self.names <= {*named}:
+            keys["classes"] = [name for name in dict.fromkeys(named) if name in self.names]
         if len(next(iter(self.shapes))) == 1:
             return keys | {"features": "features.npy"}
         (folder / "features.npy").unlink()
-        keys |= {"image_column": "image", "channels": max(shape[0] for shape in self.shapes)}
+        keys["image_column"] = "image"
+        keys["channels"] = max(shape[0] for shape in self.shapes)
         sides, *others = {shape[1:] for shape in self.shapes}
-        keys |= {"size": min(max(*sides, 8), 1024)} if keeps_size and not others else {}
+        keys |= {"size": min(max(*sides, 8), 1024)} if not others else {}
         return keys | ({"crop": "pad"} if sides[0] != sides[1] and not others else {})
 
+    def _check_labels(self) -> None:
+        """A Dataset that lacks a class numbers the others anew, and a wrapper hides which names its numbers have."""
+        (first, trained), *others = self.labels.items()
+        unlabelled = {each for each in trained.union(*self.labels.values()) if isinstance(each, int) and each < 0}
+        if unlabelled in ({-1}, {-100}) and 0 in trained:
+            raise InputError(
+                f"some examples have the label {min(unlabelled)}, which in torch means that they have none.\n"
+                "Leave them out with a Subset. If it is a class, give the labels as names."
+            )
+        for split, labels in others:
+            lists = [_class_lists(self.data[name]) for name in (first, split)]
+            is_cut_short = len(labels) < len(trained) and labels == {*range(len(labels))}
+            differ = len({*map(tuple, lists[0] + lists[1])}) > 1 or (is_cut_short and any(lists) and not all(lists))
+            if differ and not all(isinstance(label, str) for label in labels | trained):
+                raise InputError(
+                    f"data[{split!r}] may number its classes otherwise than data[{first!r}], as an ImageFolder does "
+                    "that lacks one.\nGive each wrapper a `classes` list, or have it give the labels as names."
+                )
+
     def _rows(self) -> Iterator[dict[str, Any]]:
-        usual = _class_names(next(iter(self.data.values())))
+        first = next(iter(self.data))
+        usual = _class_names(self.data[first], 0)
         for split, dataset in self.data.items():
-            classes = dict(enumerate((_class_names(dataset) or usual) if usual else []))
+            borrowed = usual if all(own == usual for own in _class_lists(dataset)) else []
             for index in range(len(dataset)):
                 place = f"data[{split!r}][{index}]"
                 if not isinstance(example := dataset[index], tuple | list) or len(example) not in (2, 3):
                     raise InputError(f"{place} is not (x, y) or (x, y, group).\nWrap the Dataset so that it gives one.")
                 label = _value(example[1], place, "y")
                 group = _value(example[2], place, "group") if len(example) == 3 else None
-                if classes and not isinstance(label, str) and label not in classes:
-                    raise InputError(
-                        f"{place}: y is {label}, and the Dataset lists {len(classes)} classes.\nMend one of them."
-                    )
-                row = {"label": str(classes.get(label, label)), "group": group if group is None else str(group)}
-                self.labels.add(str(row["label"]))
+                own = _class_names(dataset, index) if usual else []
+                name = label
+                if (classes := own or borrowed) and not isinstance(label, str):
+                    if label not in range(len(classes)):
+                        cause = f"{place}: y is {label}, and the Dataset lists {len(classes)} classes"
+                        raise InputError(f"{cause}.\nMend one of them.")
+                    name = classes[int(label)]
+                self.labels.setdefault(split, set()).add(name if own else label)
+                self.names.add(str(name))
                 self.groups.add(group)
-                yield row | {"split": split} | self._input(example[0], place)
+                row = {"label": str(name), "group": group if group is None else str(group), "split": split}
+                yield row | self._input(example[0], place, split == first)
 
-    def _input(self, x: Any, place: str) -> dict[str, Any]:
+    def _input(self, x: Any, place: str, decides_shape: bool) -> dict[str, Any]:
         if isinstance(x, Tensor):
-            x = (x.float() if x.is_floating_point() else x).numpy(force=True)
+            x = (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
         if not isinstance(x, Image.Image) and (
             (x := np.asarray(x)).dtype.kind not in "fiub" or x.ndim not in (1, 2, 3)
         ):
@@ -140,12 +176,15 @@ class _Copy:
         if is_vector:
             if not np.isfinite(x).all():
                 raise InputError(f"{place}: x is not finite.\nMend that example, or leave it out.")
+            check_limit(place, len(x), "features", MAX_FEATURES, "Use fewer.")
             self.shapes.add(x.shape)
+            self.precision = self.precision or np.result_type(np.float32, x.dtype).type
             return {"features": x}
         image = x if isinstance(x, Image.Image) else _as_image(x, place)
         if not is_deep(image):
             image = as_shown(image, {}).convert("L" if image.mode in ("1", "L", "LA") else "RGB")
-        self.shapes.add((3 if image.mode == "RGB" else 1, image.height, image.width))
+        if decides_shape:
+            self.shapes.add((3 if image.mode == "RGB" else 1, image.height, image.width))
         image.save(file := io.BytesIO(), "TIFF" if is_deep(image) else "PNG", compress_level=1)
         return {"image": file.getvalue()}
 
@@ -168,16 +207,29 @@ def _as_image(pixels: np.ndarray, place: str) -> Image.Image:
 
 
 def _value(given: Any, place: str, name: str) -> Any:
-    values = np.ravel(given.tolist() if isinstance(given, Tensor) else given).tolist()
-    values = [None if isinstance(value, float) and math.isnan(value) else value for value in values]
+    cells = np.ravel(given.numpy(force=True) if isinstance(given, Tensor) else given)
+    # By way of text, or 0.1 in float32 would become 0.10000000149.
+    values = [float(str(each)) for each in cells] if cells.dtype.kind == "f" else cells.tolist()
+    values = [(None if np.isnan(v) else int(v) if v.is_integer() else v) if isinstance(v, float) else v for v in values]
     if len(values) != 1 or (name == "y" and values[0] is None):
         raise InputError(f"{place}: {name} is {str(given)[:40]}.\nGive one number or one name.")
     return values[0]
 
 
-def _class_names(dataset: Any) -> list[str]:
-    """As torchvision's Datasets have them. Any wrapper but a Subset may have changed what the labels mean."""
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
+def _class_names(dataset: Any, index: int) -> list[str]:
+    """Of one example, as torchvision has them. Any wrapper but these two may have changed what the labels mean."""
+    if isinstance(dataset, Subset):
+        return _class_names(dataset.dataset, int(dataset.indices[index]))
+    if isinstance(dataset, ConcatDataset):
+        part = bisect_right(dataset.cumulative_sizes, index)
+        return _class_names(dataset.datasets[part], index - [0, *dataset.cumulative_sizes][part])
     names = None if getattr(dataset, "target_transform", None) else getattr(dataset, "classes", None)
     return list(map(str, names)) if isinstance(names, list | tuple) else []
+
+
+def _class_lists(dataset: Any, depth: int = 8) -> list[list[str]]:
+    """Of the Dataset, or else of all those that it wraps."""
+    if isinstance(names := getattr(dataset, "classes", None), list | tuple):
+        return [list(map(str, names))]
+    inner = dataset.datasets if isinstance(dataset, ConcatDataset) else getattr(dataset, "__dict__", {}).values()
+    return [own for each in inner if depth and isinstance(each, Dataset) for own in _class_lists(each, depth - 1)]

@@ -1,13 +1,11 @@
 """Finding a suite's file and its name. No torch: `report` and `status` use this."""
 
-import json
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.core.text import decode, is_undecoded
 
 DEFAULT_SUITE = "digits_patch"
 MAX_SUITE_BYTES = 1_000_000
@@ -62,7 +60,9 @@ def checked_name(name: object) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Read a TOML file as editors save it. Its comments may be in any code page."""
+    """Read a TOML file as editors save it."""
+    from bs4 import UnicodeDammit
+
     try:
         with path.open("rb") as file:
             content = file.read(MAX_SUITE_BYTES + 1)
@@ -71,12 +71,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(content) > MAX_SUITE_BYTES:
         raise InputError(f"{path} is larger than {MAX_SUITE_BYTES:,} bytes.\nCheck that it is a file of settings.")
     try:
-        table = tomllib.loads(decode(content))
-        if is_undecoded(json.dumps(table, ensure_ascii=False, default=str)):
-            raise UnicodeError
-        return table
-    except UnicodeError:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.\nSave it again in UTF-8.") from None
+        return tomllib.loads(UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or "")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}.\n"

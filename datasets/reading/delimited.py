@@ -1,128 +1,193 @@
-"""Reading named columns from a table as people save it. Every cell stays text: `NA` is a name and `007` is not 7."""
+"""CSV and its kin as people save them. Every cell stays text: `NA` is a name and `007` is not 7."""
 
 import csv
+import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.text import is_undecoded
-from shortcut_bench.datasets.reading.finding import is_image_name
-from shortcut_bench.datasets.reading.rows import Row, folded, positions_in
-from shortcut_bench.datasets.reading.text import read_lines
+import numpy as np
+import pandas as pd
 
-_DELIMITERS = ",;\t| "
-_LINES_ABOVE_HEADER = 100
-_RULE = re.compile(r"[-=_:+| ]{3,}")
+from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.key_names import key, setting
+from shortcut_bench.datasets.limits import MAX_COLUMNS, check_limit
+from shortcut_bench.datasets.reading.cells import as_number, tidied
+from shortcut_bench.datasets.reading.files import is_image_name
+
+CELLS_AT_ONCE = 1 << 21
+_SEPARATORS = ",;\t| "
+_LINES_ABOVE_HEADER, _SPARE_COLUMNS = 100, 8
+_RULE = re.compile(r"\s*|[-=_:+| ]{3,}")
+_BARE_QUOTE = re.compile(r'(?:^|\t)"(?!(?:[^"\n]|"")*+"(?:\t|$))', re.MULTILINE)
 
 
-def read_rows(
-    path: Path,
-    columns: Mapping[str, str],
-    what: str,
-    encoding: str | None = None,
-    trust_quotes: bool = False,
-    names_image: Callable[[str], bool] = is_image_name,
-) -> Iterator[Row]:
-    """`columns` maps a key, such as `data.label_column`, to a column's name. Cells come under the same keys."""
-    lines = read_lines(path, what, encoding)
-    start, delimiter, header = _header(path, lines, columns)
-    positions = positions_in(header, columns, f"{path}, line {start + 1}")
-    names, origin = [folded(name) for name in header], f"{path}, line"
+@dataclass(frozen=True)
+class TextOptions:
+    """The keys of `[data]` that say how a text file is read."""
 
-    reader = csv.reader((line + "\n" for line in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True)
-    line = end = start + 1
-    first_used = next(iter(positions.values()))
+    encoding: str | None = None
+    columns: Sequence[str] = ()
+    allow_multiline_cells: bool = False
+    allow_bare_quotes: bool = False
+
+
+class MissingColumn(InputError):
+    def __init__(self, message: object, name: str) -> None:
+        super().__init__(str(message))
+        self.name = name
+
+
+def folded(name: str) -> str:
+    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ").split())
+
+
+def positions_in(header: Sequence[str], wanted: Mapping[str, str], where: object) -> dict[str, list[int]]:
+    """`wanted` has each column's name, and the key that asks for it, if any does. A name may be there twice."""
+    by_name: dict[str, list[int]] = {}
+    for at, name in enumerate(header):
+        by_name.setdefault(folded(name), []).append(at)
+    for name, asker in wanted.items():
+        if folded(name) not in by_name:
+            shown = [cell[:60] if cell.isprintable() else repr(cell[:60]) for cell in header[:60] if cell]
+            raise MissingColumn(
+                unknown_name("column", name, shown, f"{where} ({asker})" if asker else f"{where}"), name
+            )
+    return {
+        name: [at for at in by_name[folded(name)] if header[at] == name] or by_name[folded(name)] for name in wanted
+    }
+
+
+def delimited_frames(
+    path: Path, text: str, wanted: Mapping[str, str], options: TextOptions
+) -> Iterator[tuple[pd.DataFrame, dict[str, list[int]]]]:
+    """The rows that hold data, indexed by their lines, and where the wanted columns are among all."""
+    top = text[: 64 * MAX_COLUMNS].split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]
+    skipped, separator, header = _layout(path, top, wanted, options.columns)
+    positions, width = positions_in(header, wanted, f"{path}, line {skipped}"), len(header)
+    used = [own[0] for own in positions.values()]
+    body = "".join(text.split("\n", skipped)[skipped:])
+    has_bare_quotes = options.allow_bare_quotes or (
+        separator == "\t"
+        and _BARE_QUOTE.search(body)
+        and all(line.count("\t") == width - 1 for line in body.split("\n") if line)
+    )
+    chunks = pd.read_csv(
+        io.BytesIO(("\n" * (skipped + 1) + body).encode(errors="replace")),  # So that row n is on line n.
+        sep=separator,
+        names=range(width + _SPARE_COLUMNS),
+        index_col=False,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if has_bare_quotes else csv.QUOTE_MINIMAL,
+        chunksize=max(1, min(CELLS_AT_ONCE // width, 1 << 16)),
+    )
+    may_span, further_lines = '"' in body and not has_bare_quotes, 0
     try:
-        for raw in reader:
-            line, end = end + 1, start + 1 + reader.line_num
-            # Nearly every row is too plain for any check below to apply, and they would take most of the time.
-            whole = end == line and len(raw) == len(header) and raw[0][:1].isalnum()
-            plain = whole and lines[line - 1].isascii() and "=" not in lines[line - 1]
-            if plain and folded(raw[first_used]) != names[first_used]:
-                yield Row(origin, line, {key: raw[index].strip() for key, index in positions.items()})
-                continue
-            if end > line:
-                list(csv.reader(lines[line - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
-                spanned = [[cell.strip(' "') for cell in text.split(delimiter)] for text in lines[line - 1 : end]]
-                if not trust_quotes and _are_several_rows(spanned, len(header), positions.values(), names_image):
-                    raise InputError(
-                        f'{path}, line {line}: a quote (") opens here and closes on line {end}, so the rows '
-                        "between become one cell.\nRemove both quotes. For a table of your own in which they "
-                        "really are one cell, set data.allow_multiline_cells = true."
-                    )
-            cells = {key: _cleaned(raw[index]) if index < len(raw) else "" for key, index in positions.items()}
-            repeats_header = all(folded(cells[key]) == names[index] for key, index in positions.items())
-            if repeats_header or _is_decoration(raw):
-                continue
-            if any(cell.strip() for cell in raw[len(header) :]):
-                raise InputError(
-                    f"{path}, line {line}: it has {len(raw)} cells, and the header has {len(header)}.\n"
-                    f"If a value contains {delimiter!r}, put that value in double quotes."
-                )
-            _check_decoded(path, line, cells.values())
-            yield Row(origin, line, cells)
-    except csv.Error:
-        opened = line if end == start + 1 + reader.line_num else end + 1
-        raise InputError(f'{path}, line {opened}: a quote (") opens and is not closed.\nClose or remove it.') from None
+        for chunk in chunks:
+            cells = chunk.to_numpy()
+            breaks = np.array(["".join(row).count("\n") for row in cells] if may_span else [0] * len(cells))
+            lines = chunk.index + further_lines + breaks.cumsum() - breaks
+            further_lines += breaks.sum()
+            if not options.allow_multiline_cells:
+                for row in np.flatnonzero(breaks):
+                    _refuse_swallowed_rows(path, lines[row], cells[row], separator, width, max(used))
+            if len(long := np.flatnonzero((cells[:, width:] != "").any(axis=1))):
+                raise _too_long(f"{path}, line {lines[long[0]]}", np.flatnonzero(cells[long[0]])[-1] + 1, header)
+            for row in cells[lines == skipped + 1]:
+                _refuse_second_header(f"{path}, line {skipped + 1}", row, header)
+            name = header[used[0]].casefold()
+            is_data = [
+                (row[0][:1].isalnum() and row[used[0]].strip().casefold() != name) or _holds_data(row, header, used)
+                for row in cells
+            ]
+            yield chunk.set_axis(lines)[is_data], positions
+    except pd.errors.ParserError as error:
+        numbers = [int(number) for number in re.findall(r"\d+", str(error))]
+        if len(numbers) == 3:
+            raise _too_long(f"{path}, line {numbers[1] - 1 + further_lines}", numbers[2], header) from None
+        place = f"{path}, line {sum(numbers) + further_lines}"
+        raise InputError(f'{place}: a quote (") opens and is not closed.\nClose or remove it. {_if_bare()}') from None
 
 
-def _header(path: Path, lines: list[str], columns: Mapping[str, str]) -> tuple[int, str, list[str]]:
-    """The first line that has all the columns, whatever stands above it and whatever separates its cells."""
-    wanted = {folded(name) for name in columns.values()}
-    best: tuple[tuple[int, bool], int, list[str]] = ((-1, False), 0, [])
-    spaced = None
-    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for delimiter in _DELIMITERS:
-            try:
-                cells = [
-                    _cleaned(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                ]
-            except csv.Error:
-                continue
-            cells[:1] = [cell.removeprefix("#").strip() or cell for cell in cells[:1]]
-            matched = len(wanted & {folded(cell) for cell in cells})
-            if matched == len(wanted):
-                if delimiter != " ":
-                    return index, delimiter, cells
-                # A title may mention the columns too, so spaces count only if nothing else fits.
-                spaced = index, delimiter, cells
-            score = matched, sum(map(bool, cells)) > 1
-            if delimiter != " " and any(cells) and score > best[0]:
-                best = score, index, cells
-    if spaced:
-        return spaced
-    _, index, cells = best
-    _check_decoded(path, index + 1, cells)
-    return index, ",", cells  # It lacks a column, which the caller reports.
-
-
-def _are_several_rows(
-    rows: list[list[str]], width: int, used: Collection[int], names_image: Callable[[str], bool]
-) -> bool:
-    """Whether two of one record's lines name an image in a used column or, if none does, have a whole row's cells."""
-    naming = sum(any(names_image(cells[index]) for index in used if index < len(cells)) for cells in rows)
-    return (naming or sum(len(cells) >= width for cells in rows)) > 1
-
-
-def _check_decoded(path: Path, line: int, cells: Iterable[str]) -> None:
-    if is_undecoded("".join(cells)):
+def _layout(path: Path, lines: list[str], wanted: Collection[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
+    """How many lines are above the rows, the separator, and the names of the columns."""
+    parsed, needed = [], {*map(folded, wanted)}
+    for separator in _SEPARATORS:  # A title may mention the columns too, so spaces are the last resort.
+        for at, line in enumerate(lines):
+            cells = _cells_in(line, separator)
+            check_limit(f"{path}, line {at + 1},", len(cells), "or more columns", MAX_COLUMNS, "Drop the unused ones.")
+            parsed.append((len(needed & {*map(folded, cells)}), at, separator, cells))
+            if parsed[-1][0] == len(needed) and separator != " ":
+                return at + 1, separator, cells
+    if headers := [each for each in parsed if each[0] == len(needed)]:
+        return headers[-1][1] + 1, " ", headers[-1][3]
+    rows = [each for each in parsed if sum(map(bool, each[3])) > 1 and not lines[each[1]].startswith("#")]
+    usual = next((own for own in _SEPARATORS if 2 * sum(row[2] == own for row in rows) >= sum(map(bool, lines))), ",")
+    rows = [row for row in rows if row[2] == usual] or [row for row in parsed if any(row[3])] or parsed
+    matched, at, separator, cells = max(rows, key=lambda row: row[0])
+    if names:
+        _, at, separator, cells = rows[0]
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            raise InputError(
+                f"{path}, line {at + 1}: it has {len(cells)} cells, and {key('columns')} names {len(names)}.\n"
+                "Name every column of the file, in order."
+            )
+        return at, separator, list(names)
+    first = next(row[3] for row in parsed if row[2] == separator and len(row[3]) == len(cells))
+    if not matched and any(as_number(cell) is not None or is_image_name(cell) for cell in first):
+        example = setting("columns", '["NAME", "OTHER"]')
         raise InputError(
-            f"{path}, line {line}: the text is not UTF-8, UTF-16 or Windows-1252.\n"
-            'Save it again in UTF-8. For a table of your own, data.encoding can name another, such as "cp1251".'
+            f"{path} seems to have no header: line {at + 1} holds values, and no line names {min(wanted)!r}.\n"
+            f"Name its {len(cells)} columns in order, with {example}."
+        )
+    return at + 1, separator, cells  # It lacks a column, which the caller reports.
+
+
+def _cells_in(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error, StopIteration):
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))[: MAX_COLUMNS + 1]
+        return [tidied(cell.removeprefix("#") or cell) for cell in cells[:1]] + list(map(tidied, cells[1:]))
+    return []
+
+
+def _holds_data(row: np.ndarray, header: list[str], used: list[int]) -> bool:
+    """False for an empty row, a ruled line, a comment, or the header again."""
+    if row[0].startswith(("#", "```")) and not is_image_name(row[0]) and not any(row[1:]):
+        return False
+    is_header = all(folded(row[at]) == folded(header[at]) and as_number(header[at]) is None for at in used)
+    return not is_header and not all(map(_RULE.fullmatch, row))
+
+
+def _refuse_second_header(place: str, row: np.ndarray, header: list[str]) -> None:
+    names = [(folded(name), folded(cell)) for name, cell in zip(header, row, strict=False) if as_number(name) is None]
+    if max(2, len(names) / 2) <= sum(name == cell != "" for name, cell in names) < sum(bool(name) for name, _ in names):
+        raise InputError(f"{place}: this looks like a second header, with some names changed.\nDelete that line.")
+
+
+def _refuse_swallowed_rows(path: Path, line: int, row: np.ndarray, separator: str, width: int, last_used: int) -> None:
+    """Two stray quotes make one cell of the rows between them. Several of its lines then have one number of cells."""
+    lines = separator.join(row[:width]).rstrip(separator).split("\n")
+    sizes = Counter(text.count(separator) + 1 for text in lines)
+    if any(count > 1 and max(last_used, 1) < size <= width for size, count in sizes.items()):
+        raise InputError(
+            f'{path}, line {line}: a quote (") opens here and closes on line {line + len(lines) - 1}, so the rows '
+            f"between become one cell.\nIf they really are one, set {setting('allow_multiline_cells')}. {_if_bare()}"
         )
 
 
-def _is_decoration(cells: list[str]) -> bool:
-    """An empty row, a ruled line or a comment."""
-    if cells and cells[0][:1].isalnum():
-        return False
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    comment = len(filled) == 1 and filled[0].startswith(("#", "```")) and not is_image_name(filled[0])
-    return comment or all(_RULE.fullmatch(cell) for cell in filled)
+def _too_long(place: str, count: int, header: list[str]) -> InputError:
+    return InputError(
+        f"{place}: it has {count:,} cells, and there are {len(header):,} columns.\n"
+        "If a value contains the separator, put that value in double quotes."
+    )
 
 
-def _cleaned(cell: str) -> str:
-    cell = cell.strip()
-    # Excel's way to keep leading zeros.
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+def _if_bare() -> str:
+    return f"If the file's quotes are part of its text, set {setting('allow_bare_quotes')}."

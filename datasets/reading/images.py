@@ -4,7 +4,7 @@ import io
 import os
 import struct
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,7 @@ from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.limits import MAX_PIXELS
-from shortcut_bench.datasets.reading.bit_depth import is_deep, stated_tones, to_8_bits
-from shortcut_bench.datasets.reading.dicom import START_BYTES, is_dicom_image, read_dicom, starts_as_dicom
+from shortcut_bench.datasets.reading import scans
 from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable, unidentified, unreadable_images
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
@@ -50,15 +49,23 @@ class Embedded:
 
 def read_images(images: Iterable[Any], preprocessing: Mapping[str, Any]) -> np.ndarray:
     """Paths or PIL images as uint8 (n, channels, height, width), read as the suite's own images were."""
-    arrays, problems = [], []
-    for index, image in enumerate([images] if isinstance(images, str | os.PathLike | Image.Image) else images):
-        try:
-            arrays.append(read_image(image, preprocessing))
-        except Unreadable as cause:
-            problems.append(f"{name_of(image, index)}: {cause}")
+    pixels, problems = read_some(
+        [images] if isinstance(images, str | os.PathLike | Image.Image) else [*images], preprocessing
+    )
     if problems:
         raise unreadable_images(problems)
-    return np.stack(arrays) if arrays else np.zeros((0, *shape_of(preprocessing)), np.uint8)
+    return pixels
+
+
+def read_some(images: Sequence[Any], preprocessing: Mapping[str, Any], start: int = 0) -> tuple[np.ndarray, list[str]]:
+    """The pixels, and a line for each image that cannot be read. `start` is the first one's number."""
+    pixels, problems = np.zeros((len(images), *shape_of(preprocessing)), np.uint8), []
+    for index, image in enumerate(images):
+        try:
+            pixels[index] = read_image(image, preprocessing)
+        except Unreadable as cause:
+            problems.append(f"{name_of(image, start + index)}: {cause}")
+    return pixels, problems
 
 
 def read_image(item: Any, preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -89,20 +96,13 @@ def as_shown(item: Any, preprocessing: Mapping[str, Any]) -> Image.Image:
         raise Unreadable(f"cannot be read ({denied})" if denied else f"is damaged ({error})") from None
 
 
-def header_of(item: Any) -> Image.Image | None:
-    """An image's mode and tags, without decoding it. None if Pillow cannot tell them."""
-    if isinstance(item, Image.Image):
-        return item
-    with suppress(Exception):  # Decoding names the cause.
-        if isinstance(item, Embedded) or Path(item).is_file():
-            with _opened(io.BytesIO(item.content) if isinstance(item, Embedded) else item) as image:
-                return image
-    return None
-
-
 def holds_image(path: Path) -> bool:
     """By content, for a file whose name does not say."""
-    return is_dicom_image(path) or header_of(path) is not None
+    with suppress(Exception):  # Pillow raises many types.
+        if path.is_file():
+            _opened(path).close()
+            return True
+    return scans.is_dicom_image(path)
 
 
 def fit(image: Image.Image, preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -151,11 +151,11 @@ def _opened(file: Any) -> Image.Image:
 
 
 def _decode(file: Any, preprocessing: Mapping[str, Any]) -> Image.Image:
-    start = file.read(START_BYTES)
+    start = file.read(scans.START_BYTES)
     file.seek(0)
     # Before Pillow, since some DICOM files pass for TIFFs too.
-    if starts_as_dicom(start):
-        return read_dicom(file)
+    if scans.starts_as_dicom(start):
+        return scans.read_dicom(file)
     try:
         image = _opened(file)
     except UnidentifiedImageError:
@@ -170,8 +170,8 @@ def _decode(file: Any, preprocessing: Mapping[str, Any]) -> Image.Image:
 def _plain(image: Image.Image, preprocessing: Mapping[str, Any]) -> Image.Image:
     """Upright, with 8 bits a channel, and with white behind whatever is transparent."""
     upright = (ImageOps.exif_transpose(image) or image) if _is_turned(image) else image
-    if is_deep(image):
-        return Image.fromarray(to_8_bits(upright, *stated_tones(image), preprocessing))
+    if scans.is_deep(image):
+        return Image.fromarray(scans.to_8_bits(upright, getattr(image, "tag_v2", {}), preprocessing))
     if upright.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
     return upright

@@ -15,6 +15,8 @@ def in_words(preprocessing: Mapping[str, Any]) -> str:
             "For each of preprocessing.columns in model.json, give (value - mean) / scale, or else a 1 or a 0 for "
             "each of its categories. Give float32, (rows, features)."
         )
+    if "standardised" in preprocessing:
+        return "Compute (x - mean) / scale in float64, by preprocessing.standardised. Give float32, (rows, features)."
     if "features" in preprocessing:
         return "Give the features as they were in the suite's file: float32, (rows, features)."
     colour = "L" if preprocessing.get("channels") == 1 else "RGB"

@@ -6,8 +6,7 @@ import numpy as np
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import Probability
-from shortcut_bench.datasets.shortcut import Color, Scene, register_shortcut
-from shortcut_bench.datasets.shortcuts.on_positives import OnPositives
+from shortcut_bench.datasets.shortcut import Color, OnPositives, Scene, register_shortcut
 
 
 @register_shortcut("patch")

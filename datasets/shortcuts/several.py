@@ -1,20 +1,70 @@
-"""Several shortcuts at once: `[shortcut]` holds a named table for each, of any other kind."""
+"""Several shortcuts at once: `[shortcut]` holds a named table for each, and they are drawn one over another."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
+from itertools import combinations as pairs_of
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.core.parts import SEVERAL, combined_names
+from shortcut_bench.core.parts import SEVERAL, Part, combinations, combined_names, sizes_of
 from shortcut_bench.core.settings import as_table, field_types, parse
-from shortcut_bench.datasets.shortcut import SHORTCUTS, Shortcut, ShortcutKind, register_shortcut
-from shortcut_bench.datasets.source import LabelledImages, Source, check_loaded
-from shortcut_bench.datasets.splits.parts import Member, check_size, naming_the_part
+from shortcut_bench.datasets.limits import MAX_GROUPS, MAX_PAIRINGS
+from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, drawn, register_shortcut
+from shortcut_bench.datasets.source import LabelledImages, Source, checked
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    kind_name: str
+    kind: ShortcutKind
+    group_keys: Mapping[str, Any]
+    """The source's keys that choose a natural part's groups. Without any, it has those of `[data]`."""
+
+
+@contextmanager
+def naming_the_part(name: str, group_keys: Collection[str] = ()) -> Iterator[None]:
+    """A kind's errors name its keys as if it were alone. Say where they stand now."""
+    try:
+        yield
+    except InputError as error:
+        prefixes = r"shortcut(?=\.[a-z_]|: )" + r"|data(?=\.group)" * bool(group_keys)
+        raise InputError(re.sub(rf"(?<![\w/.])(?:{prefixes})", f"shortcut.{name}", str(error))) from None
+
+
+def check_size(classes: int, sizes: Sequence[int]) -> None:
+    if prod(sizes) > MAX_GROUPS or classes * prod(sizes) > MAX_PAIRINGS:
+        raise InputError(
+            f"the shortcuts' values make {prod(sizes):,} combinations, for each of {classes:,} classes. The limits are "
+            f"{MAX_GROUPS:,} combinations and {MAX_PAIRINGS:,} groups.\nUse fewer shortcuts, values or classes."
+        )
+
+
+def independent(classes: int, rates: Sequence[np.ndarray]) -> np.ndarray:
+    """rates[class, combined value], if within a class no part says anything about another."""
+    combined = np.ones((classes, prod(own.shape[1] for own in rates)))
+    for own, values in zip(rates, combinations([own.shape[1] for own in rates]), strict=True):
+        combined *= own[:, values]
+    return combined
+
+
+def agreement(train: np.ndarray, anti: np.ndarray, pairs: Sequence[int] = ()) -> np.ndarray:
+    """A value agrees with a class if `train` gives it to that class more often than `anti` does.
+
+    At a rate that is mere chance none does. The class's own value then counts, so that a grid keeps its columns.
+    """
+    agrees = np.asarray(train) > np.asarray(anti) + 1e-9
+    for label in np.flatnonzero(~agrees.any(axis=1)).tolist():
+        agrees[label, pairs[label] if pairs else label % agrees.shape[1]] = True
+    return agrees
+
 
 _NAME = r"[A-Za-z][A-Za-z0-9_]*"
 _MOST_PARTS = 8
@@ -68,12 +118,10 @@ class Several(ShortcutKind):
         lists: dict[str, LabelledImages] = {}
         for name, own in self.sources(source).items():
             with naming_the_part(name, next(each.group_keys for each in self.members if each.name == name)):
-                found = own.load(data_root)
-                check_loaded(found)
+                found = checked(own.load(data_root))
             _check_groups(name, found, lists, source)
             lists[name] = found
-        first = next(iter(lists.values())) if lists else source.load(data_root)
-        check_loaded(first)
+        first = next(iter(lists.values())) if lists else checked(source.load(data_root))
         names = {name: [str(value) for value in found.group_names] for name, found in lists.items()}
         combined = CombinedImages(
             **{each.name: getattr(first, each.name) for each in fields(LabelledImages)}, value_names=names
@@ -168,3 +216,53 @@ def _cure(name: str, source: type[Source]) -> str:
     if source.group_keys:
         return f"Name this shortcut's own groups with shortcut.{name}.{source.group_keys[0]}."
     return 'This source has no key that chooses its groups. Draw this shortcut, or use data.source = "table".'
+
+
+_TRIAL_IMAGES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layers(Shortcut):
+    """It draws combined values. Their names and rates come from the parts."""
+
+    parts: Sequence[Part]
+    layers: dict[int, Shortcut]
+    """The drawn parts by position, lowest first."""
+
+    def draw(self, images: np.ndarray, values: np.ndarray, scene: Scene) -> np.ndarray:
+        return self._draw(images, combinations(sizes_of(self.parts))[:, values], scene, list(self.layers))
+
+    def refuse_hidden(self, shape: Sequence[int], scene: Scene) -> None:
+        """A layer that shows by itself must not be wiped out by any value of a later one."""
+        noise = scene.random.randint(0, 256, (_TRIAL_IMAGES, *shape)).astype(np.uint8)
+
+        def shows(lower: int, upper: int | None = None, value: int = 0) -> bool:
+            versions = []
+            for own in (0, len(self.parts[lower].value_names) - 1):
+                values = np.full((len(self.parts), _TRIAL_IMAGES), value)
+                values[lower] = own
+                fixed = replace(scene, random=np.random.RandomState(0))
+                versions.append(self._draw(noise.copy(), values, fixed, [lower] if upper is None else [lower, upper]))
+            return not np.array_equal(versions[0], versions[1])
+
+        for lower, upper in pairs_of(self.layers, 2):
+            values = range(len(self.parts[upper].value_names))
+            if shows(lower) and not all(shows(lower, upper, value) for value in values):
+                raise InputError(
+                    f"the shortcut {self.parts[upper].name} hides {self.parts[lower].name}.\n"
+                    "Move one of them, or change shortcut.order."
+                )
+
+    def _draw(self, images: np.ndarray, values: np.ndarray, scene: Scene, positions: Sequence[int]) -> np.ndarray:
+        # A stream for each, so that one layer's settings never move another's marks.
+        seeds = scene.random.randint(2**31, size=len(self.parts), dtype=np.int64)
+        for at in positions:
+            own = replace(scene, random=np.random.RandomState(seeds[at]))
+            images = np.require(drawn(self.layers[at], images, values[at], own), requirements=["C", "W"])
+        return images
+
+
+def layers_of(several: Several, parts: Sequence[Part]) -> Layers | None:
+    """None if every part is natural."""
+    layers = {at: member.kind for at, member in enumerate(several.members) if isinstance(member.kind, Shortcut)}
+    return Layers(parts=parts, layers=layers) if layers else None

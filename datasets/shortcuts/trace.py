@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 
 from shortcut_bench.core.settings import Probability
-from shortcut_bench.datasets.shortcut import Scene, register_shortcut
-from shortcut_bench.datasets.shortcuts.on_positives import OnPositives
+from shortcut_bench.datasets.shortcut import OnPositives, Scene, register_shortcut
 
 
 @register_shortcut("trace")

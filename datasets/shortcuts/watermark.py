@@ -10,8 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.settings import Probability
-from shortcut_bench.datasets.shortcut import Color, Scene, register_shortcut
-from shortcut_bench.datasets.shortcuts.on_positives import OnPositives, blended
+from shortcut_bench.datasets.shortcut import Color, OnPositives, Scene, blended, register_shortcut
 
 _LONGEST = 100
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.reading.finding import entries, homes, is_image_name, named
+from shortcut_bench.datasets.reading.files import entries, homes, is_image_name, named
 from shortcut_bench.datasets.source import Crop, LabelledImages, Source, register_source
 
 ACTIONS = ("climbing", "diving", "fishing", "pole vaulting", "racing", "throwing")

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_bench.core.errors import InputError, unknown_name
-from shortcut_bench.datasets.reading.downloads import NotFetched, download
-from shortcut_bench.datasets.reading.finding import check_download, files_under, homes, is_image_name, named
+from shortcut_bench.datasets.reading.files import check_file, download, files_under, homes, is_image_name, named
 from shortcut_bench.datasets.reading.images import Zipped
-from shortcut_bench.datasets.reading.text import read_lines
+from shortcut_bench.datasets.reading.tables import read_text
 from shortcut_bench.datasets.source import LabelledImages, Source, register_source
-from shortcut_bench.datasets.sources.samples.lists import published_sample
+from shortcut_bench.datasets.sources.samples import published_sample
 
 ATTRIBUTES, PARTITION, ARCHIVE = "list_attr_celeba.txt", "list_eval_partition.txt", "img_align_celeba.zip"
 DRIVE = "https://drive.usercontent.google.com/download?export=download&confirm=t&id="
@@ -46,11 +45,8 @@ class CelebA(Source):
         found = {name: _find(data_root, name) for name in DOWNLOADS}
         home = next((path.parent for path in found.values() if path), data_root / "celeba")
         for name, (drive_id, checksum) in DOWNLOADS.items():
-            if found[name] is None:
-                try:
-                    download([DRIVE + drive_id], home / name, checksum)
-                except NotFetched as cause:
-                    raise _missing(data_root, name, f", and was not downloaded: {cause}") from None
+            if found[name] is None and (cause := download([DRIVE + drive_id], home / name, checksum)):
+                raise _missing(data_root, name, f", and was not downloaded: {cause}")
 
     def files(self, data_root: Path) -> list[str | Path]:
         faces, *lists = (_require(data_root, name) for name in (ARCHIVE, ATTRIBUTES, PARTITION))
@@ -92,7 +88,7 @@ def _find(data_root: Path, name: str) -> Path | None:
             if any(is_image_name(entry.name) for entry in files_under(folder)):
                 return folder
     for path in named(folders, name, name.replace(".txt", ".csv")):
-        check_download(path, _WHAT[name])
+        check_file(path, _WHAT[name])
         return path
     return None
 
@@ -160,7 +156,7 @@ def _partition(path: Path) -> dict[str, int]:
 
 
 def _rows(path: Path, what: str) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(read_lines(path, what), 1):
+    for number, line in enumerate(read_text(path, what)[0].split("\n"), 1):
         if cells := (line.translate(_SEPARATORS) if "," in line or ";" in line or '"' in line else line).split():
             yield number, cells
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from shortcut_bench.datasets.source import LabelledImages, Size, Source, register_source
-from shortcut_bench.datasets.sources.mnist_format.classes import DIGIT_NAMES, class_of_each
+from shortcut_bench.datasets.sources.mnist import DIGIT_NAMES, class_of_each
 from shortcut_bench.datasets.splits.sampling import divide, random_for
 
 _FILE = "sklearn/datasets/data/digits.csv.gz"

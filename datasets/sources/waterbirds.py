@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.reading.delimited import read_rows
-from shortcut_bench.datasets.reading.finding import homes, named
+from shortcut_bench.datasets.reading.cells import refuse
+from shortcut_bench.datasets.reading.files import homes, named
+from shortcut_bench.datasets.reading.tables import Sheet
 from shortcut_bench.datasets.source import Crop, LabelledImages, Source, register_source
 
 _FOLDERS = ("waterbirds", "waterbird_complete95_forest2water2", "waterbirds_v1.0")
@@ -26,12 +27,11 @@ class Waterbirds(Source):
                 f"https://github.com/kohpangwei/group_DRO) so that metadata.csv and the birds' folders are in "
                 f"{data_root / 'waterbirds'}, or give the folder that has them with --data-root."
             )
-        table, birds = tables[0], {}
-        for _, line, cells in read_rows(table, {name: name for name in ("img_filename", *_CODES)}, "Waterbirds' list"):
-            for name, codes in _CODES.items():
-                if cells[name] not in codes:
-                    raise InputError(f"{table}, line {line}: {name} is {cells[name]!r}.\nWrite {' or '.join(codes)}.")
-            birds[str(table.parent / cells["img_filename"].replace("\\", "/"))] = [int(cells[name]) for name in _CODES]
+        table = tables[0]
+        rows = Sheet(table, what="Waterbirds' list").read(dict.fromkeys(("img_filename", *_CODES), ""))
+        for name, codes in _CODES.items():
+            refuse(rows[name], ~rows[name].isin(codes), f"which is not {' or '.join(codes)}", "Mend the line.")
+        birds = {str(table.parent / file.replace("\\", "/")): list(map(int, own)) for file, *own in rows.to_numpy()}
         if not (paths := sorted(path for path in birds if Path(path).exists())):
             raise InputError(f"none of the images that {table} names is there.\nPut the birds' folders beside it.")
         labels, places, splits = zip(*(birds[path] for path in paths), strict=True)

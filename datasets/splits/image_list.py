@@ -72,7 +72,7 @@ def make_image_list(source: Source, found: LabelledImages, contents: np.ndarray 
     patients = image_ids if found.patients is None else numbered(found.patients)
     given = np.zeros(count, np.int64) if found.splits is None else np.array(found.splits, np.int64)
     contents = np.arange(count) if contents is None else numbered(contents)
-    notes: list[Sentence] = [*found.notes]
+    notes = [*found.notes]
     warnings = [*found.warnings, *_conflicts(contents, labels)]
     _refuse_shared_patients(found, patients, given)
 

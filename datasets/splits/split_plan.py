@@ -1,14 +1,18 @@
-"""Which images each split shows, with which shortcut value and weight."""
+"""Which images each split shows, with which shortcut value and weight. A drawn shortcut's values are dealt out."""
 
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
+from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, SHORTCUT_FREE_TRAIN, TEST_PREFIX, TRAIN, VALIDATION
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Sentence
 from shortcut_bench.core.parts import Part
-from shortcut_bench.datasets.splits.image_list import TRAINING, ImageList
-from shortcut_bench.datasets.splits.sampling import cap, take
+from shortcut_bench.datasets.limits import MAX_PAIRINGS
+from shortcut_bench.datasets.shortcut import Shortcut
+from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
+from shortcut_bench.datasets.splits.sampling import cap, deal, take
 
 DISTRIBUTIONS = ("train", "neutral", "anti")
 
@@ -60,3 +64,65 @@ def capped(images: ImageList, rows: np.ndarray, split: int, plan: SplitPlan) -> 
         word = ("Training", "Validation", "Testing")[split]
         plan.notes.append(f"{word} uses {len(kept):,} of {len(rows):,} images (data.{key}).")
     return images.random("order", str(split)).permutation(kept)
+
+
+_VALUES_AN_IMAGE = 4
+"""With more values than this, a validation image is shown with only some, unless a group would then be empty."""
+
+
+def plan_drawn_splits(images: ImageList, shortcut: Shortcut) -> SplitPlan:
+    """Every distribution shows the same images, and only the drawn values differ."""
+    plan = SplitPlan([str(name) for name in shortcut.value_names(images.class_names)])
+    shape = len(images.class_names), len(plan.value_names)
+    if shape[0] * shape[1] > MAX_PAIRINGS:
+        raise InputError(
+            f"{shape[0]:,} classes with {shape[1]:,} shortcut values make over {MAX_PAIRINGS:,} groups.\n"
+            'Use fewer classes, or shortcut.kind = "patch", which has two values.'
+        )
+
+    for name, plain in plain_splits(images, plan).items():
+        rows = plain.rows
+        if name in (GROUP_FIT, GROUP_SELECT):
+            shown, values = every_value(images.labels[rows], shape[1], images.random("order", "groups"))
+            plan.splits[name] = Selection(rows[shown], values)
+            continue
+        if name == SHORTCUT_FREE_TRAIN:
+            rates = np.full(shape, 1 / shape[1])
+        else:
+            distribution = name.removeprefix(TEST_PREFIX) if name.startswith(TEST_PREFIX) else "training"
+            rates = checked_rates(shortcut, images.class_names, distribution)
+        values = deal(images.labels[rows], rates, images.random("values", name))
+        plan.splits[name] = Selection(rows, values, plain.weights)
+    if images.group_names:
+        plan.notes.append("The drawn shortcut defines the groups; the data's own groups are not used.")
+    return plan
+
+
+def plain_splits(images: ImageList, plan: SplitPlan) -> dict[str, Selection]:
+    """Each split's images, before they get their values."""
+    train = capped(images, balanced(images, images.rows(TRAINING)), TRAINING, plan)
+    validation = capped(images, balanced(images, images.rows(VALIDATING)), VALIDATING, plan)
+    test = capped(images, images.rows(TESTING), TESTING, plan)
+    rows = {TRAIN: train, SHORTCUT_FREE_TRAIN: train, VALIDATION: validation}
+    rows |= dict(zip((GROUP_FIT, GROUP_SELECT), images.halves(validation), strict=True))
+    tested = Selection(test, np.zeros_like(test), class_weights(images, test))
+    splits = {name: Selection(own, np.zeros_like(own)) for name, own in rows.items()}
+    return splits | {TEST_PREFIX + name: tested for name in DISTRIBUTIONS}
+
+
+def checked_rates(shortcut: Shortcut, class_names: list[str], distribution: str) -> np.ndarray:
+    rates, shape = shortcut.rates(class_names, distribution), (len(class_names), len(shortcut.value_names(class_names)))
+    if np.shape(rates) != shape or np.min(rates) < 0 or not np.allclose(np.sum(rates, axis=1), 1):
+        raise InputError(
+            f"{type(shortcut).__name__}.rates() does not fit {shape[0]} classes and {shape[1]} values.\n"
+            "Return a row for each class and a column for each of value_names(); each row must sum to 1."
+        )
+    return np.asarray(rates)
+
+
+def every_value(strata: np.ndarray, values: int, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in `strata`, repeated and shuffled, and a value for each, so that every stratum has every value."""
+    smallest = min(np.unique(strata, return_counts=True)[1], default=1)
+    shown = np.repeat(np.argsort(strata, kind="stable"), min(values, max(_VALUES_AN_IMAGE, ceil(values / smallest))))
+    order = random.permutation(len(shown))
+    return shown[order], order % values

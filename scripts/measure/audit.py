@@ -22,10 +22,10 @@ import pandas as pd
 from scipy.special import expit
 
 from shortcut_bench.diagnose.audit.attributes import make_attribute
+from shortcut_bench.diagnose.audit.audit import audit
 from shortcut_bench.diagnose.audit.effects import Effect, find_effects
 from shortcut_bench.diagnose.audit.groups import Cell, worst_of
-from shortcut_bench.diagnose.audit.running import audit
-from shortcut_bench.diagnose.audit.table import Table
+from shortcut_bench.diagnose.subject import examining
 
 ATTRIBUTES = ["decoy", "sex", "age", "site", "view"]
 PLANTED: dict[str, dict[str, Any]] = {
@@ -75,10 +75,12 @@ def simulated(
 def audits(tables: int, **settings: Any) -> Iterator[list[Effect]]:
     """The audit's own steps, without the groups' scores, which play no part in what is flagged."""
     for seed in range(tables):
-        table = Table(simulated(np.random.default_rng(seed), **settings))
-        (labels, classes), patients = table.labels("y", None), table.patients("patient")
-        attributes = [make_attribute(name, table.named(name), patients, may_bin=True) for name in ATTRIBUTES]
-        yield find_effects(attributes, labels, table.probabilities(["p"], classes), patients, alone=False)
+        table = simulated(np.random.default_rng(seed), **settings)
+        options = {"label_column": "y", "patient_column": "patient", "score_column": "p"}
+        with examining(table, options, dict.fromkeys(ATTRIBUTES, "")) as subject:
+            rows = subject.rows
+            attributes = [make_attribute(name, rows.cells[name], rows.patients, may_bin=True) for name in ATTRIBUTES]
+        yield find_effects(attributes, rows.labels, subject.probabilities, rows.patients, alone=False)
 
 
 def planted(tables: int) -> None:

@@ -63,11 +63,17 @@ def test_pil_images_and_arrays_are_the_same_data(tmp_path):
         ({"labels": ["a", "b"] * 30}, "indices into class_names"),
         ({"groups": [0, 1] * 30}, "group_names"),
         ({"images": PIXELS / 255}, "Give uint8"),
-        ({"images": PIXELS}, "(n, channels, height, width)"),
+        ({"images": PIXELS[..., :2]}, "1 or 3 channels"),
+        ({"labels": np.eye(2, dtype=int)[[0, 1] * 30]}, "have the shape (60, 2)"),
     ],
 )
 def test_a_sources_mistake_is_explained(tmp_path, mistake, expected):
     assert expected in refusal(tmp_path, own_source(**mistake))
+
+
+def test_arrays_as_medmnist_saves_them_read_like_plain_ones(tmp_path):
+    plain = prepared(tmp_path, own_source(labels=[0, 1] * 30)).info
+    assert prepared(tmp_path, own_source(images=PIXELS, labels=np.array([[0], [1]] * 30, np.uint8))).info == plain
 
 
 def test_a_shortcut_that_returns_floats_is_explained(tmp_path):

@@ -115,9 +115,11 @@ def test_three_classes_match_their_columns_by_name():
     assert found.groups.accuracy[0] == pytest.approx((shares.argmax(1) == y).mean())
 
 
-def test_scores_for_the_other_class_get_a_warning_and_minus_one_comes_first():
+def test_scores_for_the_other_class_stop_it_until_the_order_is_given_and_minus_one_comes_first():
     table = clinic(200)
-    assert "--classes" in audit(table.assign(p=1 - table.p), "view").warnings[0]
+    with pytest.raises(sb.InputError, match=r"(?s)scores fit 1, 0.*--classes"):
+        audit(table.assign(p=1 - table.p), "view")
+    assert "below chance" in audit(table.assign(p=1 - table.p), "view", classes="0,1").warnings[0]
     assert not audit(table.assign(y=2 * table.y - 1), "view").warnings
 
 
@@ -153,7 +155,7 @@ def test_the_command_reads_a_spreadsheets_file_keeps_text_as_text_and_imports_no
     [
         ({"p": 3.2}, {}, r"row 0: the 'p' cell is '3.2', which is not a probability \(99 more.*\n.*sigmoid"),
         ({"p": None}, {}, "not a number"),
-        ({"y": [np.nan] + [0, 1, 1] * 33}, {}, "row 0: the 'y' cell is 'nan', which is no value"),
+        ({"y": [np.nan] + [0, 1, 1] * 33}, {}, "row 0: the 'y' cell is empty, which is no value"),
         ({"y": 1}, {}, "list them all in --classes"),
         ({"y": [0, 1, 2, 3] * 25}, {}, "Name a column for each class"),
         ({"view": [f"{number}.png" for number in range(100)]}, {}, "If it is an id"),
@@ -175,3 +177,14 @@ def test_a_bad_cell_in_a_file_is_named_by_its_line(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("Scores of May\ny,p,view\n0,0.1,AP\n\n1,high,PA\n")
     words = ["--table", str(tmp_path / "t.csv"), "--label-column", "y", "--attributes", "view", "--score-column", "p"]
     assert main(["audit", *words]) == 2 and "t.csv, line 5: the 'p' cell is 'high'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["audit.csv", "groups.csv", "audit.html"])
+def test_it_replaces_its_own_files_and_others_only_by_force(tmp_path, name):
+    for _ in range(2):
+        audit(clinic(100), out=tmp_path)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(sb.InputError, match="did not write it"):
+        audit(clinic(100), out=tmp_path)
+    audit(clinic(100), out=tmp_path, force=True)
+    assert (tmp_path / name).read_text() != "mine"

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from report_tools import in_browser
 
 import shortcut_bench as sb
 from shortcut_bench.cli import main
-from shortcut_bench.diagnose.audit.scoring import load_model
-from shortcut_bench.diagnose.discover import views
+from shortcut_bench.diagnose.discover import search, views
 from shortcut_bench.diagnose.discover.pictures import occlusion
+from shortcut_bench.diagnose.loaded_model import load_model
+from shortcut_bench.diagnose.subject import examining
 
 pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).parents[2]
@@ -96,7 +98,8 @@ def test_a_grain_survives_the_shrinking_of_large_images():
 
 def test_occlusion_shows_the_corner(photos):
     file = Path("photos", photos.query("mark == 1").file.iloc[0])
-    model = load_model("model.py:load", [file], CLASSES, {}, "cpu", "auto")
+    with examining(None, {"model": "model.py:load", "images": "photos", "device": "cpu"}) as subject:
+        model = load_model(subject)
     heat = occlusion(model, torch.tensor(np.array(Image.open(file))).permute(2, 0, 1), torch.zeros(3, 8, 8).byte())
     assert heat[0, 0] == 1 and heat[2:].max() == heat[:, 2:].max() == 0
 
@@ -104,7 +107,7 @@ def test_occlusion_shows_the_corner(photos):
 def test_scores_that_have_nothing_to_do_with_the_images_flag_nothing_and_clear_an_old_suite(photos):
     assert discover("--unseen") == 0 and Path("found/mend.toml").exists()
     table = photos.assign(p=np.random.default_rng(1).random(400))
-    options = {"label_column": "label", "path_column": "file", "images": "photos", "encoder": None, "unseen": True}
+    options = {"label_column": "label", "path_column": "file", "images": "photos", "encoder": None}
     found = sb.discover(table, score_column="p", out="found", **options)
     assert not found.slices.flagged.any() and not Path("found/mend.toml").exists()
     assert pd.read_csv("found/images.csv")[["slice", "group"]].isna().all().all()
@@ -122,6 +125,66 @@ def test_images_inside_a_table_keep_their_splits_and_what_is_out_of_reach_is_nam
     assert ((found.images.group == "like_<b>=dog") == photos.mark).all()
     assert sum("It did without" in note for note in found.notes) == 2
     assert main(["--suite", "found/mend.toml", "--methods", "dfr", "--device", "cpu"]) == 0
+
+
+def marked_splits(photos, names):
+    return photos.assign(split=np.array(names)[np.arange(400) // 2 % len(names)])
+
+
+@pytest.mark.parametrize("names", [None, ("train", "test", "test", "test")])
+def test_nothing_is_fitted_on_the_suites_test_images_or_on_their_copies(photos, monkeypatch, names):
+    for file, copy in zip(photos.file[:40], photos.file[42:82], strict=True):
+        shutil.copy(Path("photos", file), Path("photos", copy))
+    fitted, train = [], views.Viewer.train_shallow
+    monkeypatch.setattr(
+        views.Viewer, "train_shallow", lambda own, small, *rest: (fitted.extend(small), train(own, small, *rest))
+    )
+    given = {"table": marked_splits(photos, names), "split_column": "split"} if names else {"unseen": True}
+    sb.discover(model="model.py:load", images="photos", encoder=None, words=None, out="found", **given)
+    tested = {(255 * x).round().byte().numpy().tobytes() for x, _ in sb.load_splits("found/mend.toml")["test_test"]}
+    assert len(tested) > 100 < len(fitted) and not tested & {image.numpy().tobytes() for image in fitted}
+
+
+def test_copies_of_a_few_images_are_no_evidence(photos):
+    for file, source in zip(photos.file[10:], [*photos.file[:10]] * 39, strict=True):
+        shutil.copy(Path("photos", source), Path("photos", file))
+    with pytest.raises(sb.InputError, match="fewer than 20 distinct images"):
+        sb.discover(model="model.py:load", images="photos", encoder=None)
+
+
+def test_a_model_far_below_chance_stops_it_and_the_message_has_the_order(photos, capsys):
+    Path("model.py").write_text(MODEL.replace("10.0", "-10.0").replace("-8.0", "8.0"))
+    assert discover("--unseen") == 2 and "its scores fit <b>=dog, -1" in capsys.readouterr().err
+    assert discover("--unseen", "--classes", "<b>=dog,-1") == 0 and Path("found/mend.toml").exists()
+
+
+def test_a_patient_in_two_splits_is_refused(photos):
+    table = marked_splits(photos, ("train", "val", "test")).assign(who=np.arange(400) // 4)
+    with pytest.raises(sb.InputError, match="who '0' is in the validation split here, and in the training split"):
+        sb.discover(table, model="model.py:load", images="photos", split_column="split", patient_column="who")
+
+
+def test_an_attribute_that_may_be_the_real_cue_gets_no_suite(photos, monkeypatch):
+    monkeypatch.setattr(search, "tells_classes_apart", lambda *_: False)
+    found = sb.discover(model="model.py:load", images="photos", unseen=True, encoder=None, words=None, out="found")
+    assert (
+        found.slices.flagged.any() and "may be the real cue" in found.next_step and not Path("found/mend.toml").exists()
+    )
+
+
+def test_a_backslash_in_a_folders_name_reaches_the_suite(photos):
+    Path("photos/<b>=dog").rename("photos/big\\dog")
+    Path("photos").rename("my\\photos")
+    assert discover("--unseen", "--images", "my\\photos") == 0
+    assert sb.load_splits("found/mend.toml")["train"].classes == ["-1", "big\\dog"]
+
+
+@pytest.mark.parametrize("name", ["slices.csv", "images.csv", "discover.html", "mend.toml"])
+def test_a_file_that_it_did_not_write_is_replaced_only_by_force(photos, capsys, name):
+    Path("found").mkdir()
+    Path("found", name).write_text("mine")
+    assert discover() == 2 and "--force" in capsys.readouterr().err and Path("found", name).read_text() == "mine"
+    assert name != "slices.csv" or discover("--force") == discover() == 0
 
 
 @pytest.mark.network
@@ -142,10 +205,10 @@ def test_a_pretrained_encoders_features_are_kept(photos, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (["--classes", "a,b"], "has the classes -1, <b>=dog"),
+        (["--classes", "a,b"], "which is not in --classes"),
         (["--out", "photos/found"], "among the images"),
-        (["--label-column", "label"], "there is no table"),
-        (["--images", "photos/-1"], "--table"),
+        (["--path-column", "file"], "there is no table"),
+        (["--images", "photos/-1"], "--class-pattern"),
         (["--patient-pattern", r"(png)"], "patient"),
         (["--encoder", "timm:./nowhere"], "--encoder"),
     ],

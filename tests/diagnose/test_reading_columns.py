@@ -10,7 +10,7 @@ from torch import nn
 
 import shortcut_bench as sb
 from shortcut_bench.diagnose.audit.groups import Cell, worst_of
-from shortcut_bench.diagnose.audit.score_columns import in_class_order, with_its_class_last
+from shortcut_bench.diagnose.score_columns import in_class_order, with_its_class_last
 
 
 @pytest.mark.parametrize(
@@ -120,8 +120,8 @@ def test_the_size_is_that_of_the_upright_photo_and_one_past_the_limit_is_refused
     model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
 
     def audited(file):
-        table = pd.DataFrame({"y": [0, 1], "site": "a", "file": file})
-        return sb.audit(table, label_column="y", attributes="site", model=model, images=tmp_path, path_column="file")
+        table = pd.DataFrame({"label": [0], "site": "a", "file": file})
+        return sb.audit(table, attributes="site", model=model, images=tmp_path, classes=[0, 1])
 
     assert any("8 × 12" in note for note in audited("turned.jpg").notes)
     with pytest.raises(sb.InputError, match="the limit is"):

@@ -7,9 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from shortcut_bench.diagnose.discover.mending import sides_of_an_attribute, value_names
 from shortcut_bench.diagnose.discover.rules import Searched, tells_classes_apart
 from shortcut_bench.diagnose.discover.slices import find_slices as slices_and_doubt
+from shortcut_bench.diagnose.discover.slices import sides_of_an_attribute
 from shortcut_bench.diagnose.discover.views import OWN, SHALLOW
 from shortcut_bench.diagnose.discover.words import telling_words, vocabulary
 
@@ -69,7 +69,7 @@ def test_with_three_classes_an_attribute_has_a_value_for_each_or_speaks_for_one(
     cues = F.one_hot(answers).T[: 3 if own_colours else 1]
     answers = answers if own_colours else torch.where((answers == 0) | (labels == 0), answers, labels)
     rule = sides_of_an_attribute(find_slices(searched(labels, answers, {SHALLOW: looking(*cues)})))[0].rule
-    assert value_names(rule, ["a", "b", "c"]) == (
+    assert rule.value_names(["a", "b", "c"]) == (
         ["like_a", "like_b", "like_c"] if own_colours else ["unlike_a", "like_a"]
     )
     assert (rule.values == (answers if own_colours else cues[0])).float().mean() > 0.99

@@ -11,7 +11,7 @@ from torch import nn
 
 import shortcut_bench as sb
 from shortcut_bench.nets.scorer import Scorer
-from shortcut_bench.nets.trained_files import load_trained
+from shortcut_bench.nets.trained import load_trained
 from shortcut_bench.store.known_models import KnownModels, note_model
 from shortcut_bench.suites.plugins import load_plugins
 

@@ -14,7 +14,7 @@ from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import map_images
 from shortcut_bench.nets.placement import place
-from shortcut_bench.nets.trained_files import load_trained
+from shortcut_bench.nets.trained import load_trained
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer

@@ -47,5 +47,5 @@ def test_an_old_plans_note_is_printed_in_todays_words(store):
 
 def test_every_code_that_a_built_in_suite_lists_has_words():
     texts = [file.read_text("utf-8") for file in DEFAULTS.parent.glob("*.toml")]
-    texts.append((DEFAULTS.parents[1] / "diagnose/discover/mending.py").read_text("utf-8"))
+    texts.append((DEFAULTS.parents[1] / "diagnose/discover/suite.py").read_text("utf-8"))
     assert {code for text in texts for code in re.findall(r'"(@\w+)"', text)} == set(SUITE_NOTES)

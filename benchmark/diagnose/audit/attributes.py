@@ -2,15 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.reading.names import in_order
-from shortcut_bench.diagnose.audit.scales import Scale, place_of, scale_of
-from shortcut_bench.diagnose.audit.table import Named
+from shortcut_bench.datasets.reading.cells import blanks_among, in_order, refuse_alike
+from shortcut_bench.diagnose.audit.scales import Scale, position_of, scale_of
 
 FEWEST_PATIENTS = 5
 """In a group that is named or compared. Fewer could identify someone, and give no usable interval."""
@@ -32,7 +32,16 @@ class Attribute:
     is_binned: bool = False
 
 
-def make_attribute(name: str, column: Named, patients: np.ndarray, may_bin: bool) -> Attribute:
+class _Named(NamedTuple):
+    """A column as an index into its distinct cells. A cell with no value is empty."""
+
+    codes: np.ndarray
+    names: list[str]
+
+
+def make_attribute(name: str, texts: pd.Series, patients: np.ndarray, may_bin: bool) -> Attribute:
+    codes, names = pd.factorize(texts.mask(texts.isin(blanks_among(texts.unique(), and_programs=True)), ""))
+    column = _Named(codes, names.tolist())
     if len(column.names) > _MOST_UNBINNED and _PATIENT_ID.fullmatch(name):
         raise InputError(
             f"the attribute {name!r} seems to name patients, and the page would show its values.\n"
@@ -41,7 +50,9 @@ def make_attribute(name: str, column: Named, patients: np.ndarray, may_bin: bool
     if may_bin and len(column.names) > _MOST_UNBINNED:
         scale = scale_of(name, column.names)
         points = int(np.isfinite(scale.points).sum())
-        words = np.isnan(scale.points) & np.array([bool(text) and place_of(text)[0] == np.inf for text in column.names])
+        words = np.isnan(scale.points) & np.array(
+            [bool(text) and position_of(text)[0] == np.inf for text in column.names]
+        )
         # Words and bounds, such as `unknown` or `>89`, are groups of their own. Among many words, numbers are codes.
         if points > _MOST_UNBINNED and (words.sum() < points or words[column.codes].mean() < 0.2):
             return _binned(name, column, scale, patients)
@@ -51,6 +62,7 @@ def make_attribute(name: str, column: Named, patients: np.ndarray, may_bin: bool
             f"the attribute {name!r} has {len(column.names):,} values, and none that {FEWEST_PATIENTS} patients share."
             "\nIf it is an id or free text, leave it out of --attributes. Otherwise merge its values into fewer."
         )
+    refuse_alike(texts, list(filter(None, column.names)))
     return Attribute(name, codes, values, _one_hot(codes))
 
 
@@ -59,11 +71,13 @@ def patients_in(codes: np.ndarray, patients: np.ndarray, count: int) -> np.ndarr
     return np.bincount(pd.unique(patients * count + codes) % count, minlength=count)
 
 
-def _common_values(column: Named, patients: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _common_values(column: _Named, patients: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, list[str]]:
     sizes = patients_in(column.codes, patients, len(column.names)) * among
     commonest = sorted(np.flatnonzero(sizes), key=lambda at: (-sizes[at], column.names[at]))[:MOST_VALUES]
     common = {column.names[at]: at for at in commonest}
-    kept = sorted(in_order(text for text, at in common.items() if text and sizes[at] >= FEWEST_PATIENTS), key=place_of)
+    kept = sorted(
+        in_order(text for text, at in common.items() if text and sizes[at] >= FEWEST_PATIENTS), key=position_of
+    )
     kept += [""] * ("" in common)
     places = np.full(len(column.names), len(kept))
     places[[common[text] for text in kept]] = np.arange(len(kept))
@@ -71,7 +85,7 @@ def _common_values(column: Named, patients: np.ndarray, among: np.ndarray) -> tu
     return places[column.codes], values
 
 
-def _binned(name: str, column: Named, scale: Scale, patients: np.ndarray) -> Attribute:
+def _binned(name: str, column: _Named, scale: Scale, patients: np.ndarray) -> Attribute:
     word_codes, words = _common_values(column, patients, ~np.isfinite(scale.points))
     numbers = scale.points[column.codes]
     is_number = np.isfinite(numbers)

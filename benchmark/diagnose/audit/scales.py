@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.datasets.own_data.categories import bin_names
 from shortcut_bench.datasets.reading.cells import as_number
 
 _DICOM_AGE = re.compile(r"[0-9]{3}[DWMY]")
@@ -32,9 +32,7 @@ class Scale(NamedTuple):
     words: tuple[str, str] = ("under", "over")
 
     def bin_names(self, edges: np.ndarray) -> list[str]:
-        shown, (under, over) = self.shown(edges), self.words
-        between = (f"{low} to {under} {high}" for low, high in pairwise(shown))
-        return [f"{under} {shown[0]}", *between, f"{shown[-1]} and {over}"]
+        return bin_names(self.shown(edges), *self.words)
 
 
 def scale_of(name: str, cells: Sequence[str]) -> Scale:
@@ -60,7 +58,7 @@ def scale_of(name: str, cells: Sequence[str]) -> Scale:
     return Scale(numbers, _shown_numbers)
 
 
-def place_of(cell: str) -> tuple[float, int]:
+def position_of(cell: str) -> tuple[float, int]:
     """To sort by: numbers, with bounds such as `>89` among them, and then words."""
     if (number := _number(cell)) is not None:
         return number, 0

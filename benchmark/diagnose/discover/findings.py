@@ -1,16 +1,26 @@
-"""What `discover` found, as tables and in words."""
+"""What `discover` found: as tables, in words, and as files."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
+from shortcut_bench.core.files import set_aside, write_atomically
+from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.overwriting import opens_with
 from shortcut_bench.core.phrases import counted, listed
-from shortcut_bench.diagnose.discover.slices import Slice
+from shortcut_bench.diagnose.audit.findings import as_csv, has_title
+from shortcut_bench.diagnose.discover.pictures import Gallery
+from shortcut_bench.diagnose.discover.slices import LEAST_DROP, Slice
+from shortcut_bench.diagnose.discover.suite import HEADER, images_csv
+from shortcut_bench.reporting.formats.templates import template
 
 CAUTION = (
     "A hard slice need not be a shortcut. Its images may be rare, unclear or wrongly labelled, so look at them before "
     "you act."
 )
+FILES = ("slices.csv", "images.csv", "discover.html", "mend.toml")
+_CORRECTABLE, _AS_WRITTEN = ("images.csv", "mend.toml"), ".written"
 _SLICE_COLUMNS = ["slice", "class", "count", "accuracy", "accuracy_elsewhere", "ci_low", "ci_high", "flagged", "words"]
 
 
@@ -66,3 +76,30 @@ class Discovery:
 
     def __repr__(self) -> str:
         return self.answer
+
+
+def is_discovers(path: Path) -> bool:
+    """Beside its list of checksums, a file that the user may have edited counts too, since that is set aside."""
+    if path.name in _CORRECTABLE and path.with_name(_AS_WRITTEN).is_file():
+        return True
+    openings = ",".join(_SLICE_COLUMNS), "file,label,prediction,slice,group", HEADER
+    return opens_with(*openings)(path) or has_title(path, "Where the model fails")
+
+
+def write_discovery(
+    found: Discovery, galleries: dict[Slice, tuple[Gallery, Gallery]], suite: str, private: bool, folder: Path
+) -> None:
+    note = folder / _AS_WRITTEN
+    texts = {"slices.csv": as_csv(found.slices), "images.csv": images_csv(found.images), "mend.toml": suite}
+    for path in (folder / name for name in _CORRECTABLE if (folder / name).is_file()):
+        if note.is_file() and digest(path.read_text("utf-8", "replace")) in note.read_text():
+            path.unlink()
+        else:
+            found.warnings.append(f"{path.name} had been edited. It is kept as {set_aside(path, 'edited').name}.")
+    texts["discover.html"] = template(Path(__file__).parent, "discover.html").render(
+        found=found, galleries=galleries, caution=CAUTION, private=private, least_drop=LEAST_DROP
+    )
+    for name, text in texts.items():
+        if text:
+            write_atomically(folder / name, text)
+    write_atomically(note, " ".join(digest(texts[name]) for name in _CORRECTABLE))

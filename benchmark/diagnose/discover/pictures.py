@@ -1,4 +1,4 @@
-"""Examples in and outside a slice, and where the model looks in them."""
+"""Examples in and outside each flagged slice, and where the model looks in them."""
 
 import base64
 import io
@@ -11,10 +11,18 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from shortcut_bench.diagnose.audit.scoring import LoadedModel
+from shortcut_bench.core.console import stepping
+from shortcut_bench.datasets.reading.images import read_images
+from shortcut_bench.datasets.splits.sampling import random_for
+from shortcut_bench.diagnose.discover.search import Search
+from shortcut_bench.diagnose.discover.slices import Slice
+from shortcut_bench.diagnose.discover.views import Viewer
+from shortcut_bench.diagnose.discover.words import MOST_IMAGES
+from shortcut_bench.diagnose.loaded_model import LoadedModel
 from shortcut_bench.nets.pixels import map_images, to_uint8
 
 _WINDOWS, _WINDOW_SHARE, _SHOWN_SIDE = 6, 0.28, 160
+_MOST_SLICES, _PICTURES, _MOST_FOR_WORDS = 6, 5, 40
 _HEAT = torch.tensor([1.0, 0.15, 0.0])[:, None, None]
 
 
@@ -28,15 +36,14 @@ class Gallery:
     """Without the images, so that a private page can show it."""
 
 
-def gallery(pixels: np.ndarray, cover: np.ndarray, model: LoadedModel | None, private: bool) -> Gallery:
+def gallery(pixels: np.ndarray, cover: np.ndarray, model: LoadedModel, private: bool) -> Gallery:
     """`cover` is the image whose parts stand in for those that are hidden."""
     images = torch.from_numpy(pixels) / 255
     pictures = [] if private else list(map(_png, images))
-    if model is None:
+    if model.scorer is None:
         return Gallery(pictures, [], "")
-    heat = torch.stack([occlusion(model, image, torch.from_numpy(cover)) for image in torch.from_numpy(pixels)])[
-        :, None
-    ]
+    heat = torch.stack([occlusion(model, torch.from_numpy(image), torch.from_numpy(cover)) for image in pixels])
+    heat = heat[:, None]
     looks = [] if private else list(map(_png, torch.lerp(0.15 + 0.6 * images.mean(1, True), _HEAT, 0.8 * heat)))
     mean = heat.mean(0) / heat.mean(0).max().clamp_min(1e-6)
     return Gallery(pictures, looks, _png(torch.lerp(torch.full_like(mean, 0.92), _HEAT, mean)))
@@ -50,6 +57,7 @@ def occlusion(model: LoadedModel, image: Tensor, cover: Tensor) -> Tensor:
     hidden = torch.zeros(1 + _WINDOWS**2, 1, height, width, dtype=torch.bool)
     for at, (top, left) in enumerate(product(*starts), 1):
         hidden[at, :, top : top + tall, left : left + wide] = True
+    assert model.scorer
     logits = map_images(model.scorer, torch.where(hidden, cover, image), model.device).cpu()
     answer, rival = logits[0].topk(2).indices
     lead = logits[:, answer] - logits[:, rival]
@@ -65,3 +73,35 @@ def _png(image: Tensor) -> str:
     buffer = io.BytesIO()
     Image.fromarray(to_uint8(image.expand(3, -1, -1)).transpose(1, 2, 0)).save(buffer, "png")
     return base64.b64encode(buffer.getvalue()).decode()
+
+
+def examples_of(search: Search, viewer: Viewer) -> dict[Slice, tuple[np.ndarray, np.ndarray]]:
+    """For the first flagged slices: the pixels of random images in each, and of its classmates in no flagged slice."""
+    flagged = [each for each in search.slices if each.flagged]
+    random, shown = random_for(0, "examples"), flagged[:_MOST_SLICES]
+
+    def drawn(positions: np.ndarray) -> np.ndarray:
+        rows = random.permutation(search.rows[positions])[: min(_MOST_FOR_WORDS, MOST_IMAGES // (2 * len(shown)))]
+        return random.permutation(read_images(viewer.images(rows), viewer.model.preprocessing))
+
+    def rest(label: int) -> np.ndarray:
+        in_class = np.flatnonzero(viewer.model.subject.rows.labels[search.rows] == label)
+        return np.setdiff1d(in_class, np.concatenate([each.members for each in flagged]))
+
+    return {each: (drawn(each.members), drawn(rest(each.label))) for each in shown}
+
+
+def galleries_of(
+    examples: dict[Slice, tuple[np.ndarray, np.ndarray]], viewer: Viewer, private: bool
+) -> dict[Slice, tuple[Gallery, Gallery]]:
+    galleries = {}
+    with stepping("Finding where the model looks", len(examples)) as advance:
+        for each, (inside, outside) in examples.items():
+            # Each side is hidden behind the other's mean, so that what only one of them has goes away.
+            first, second = (
+                gallery(own[:_PICTURES], other.mean(0).astype(np.uint8), viewer.model, private)
+                for own, other in ((inside, outside), (outside, inside))
+            )
+            galleries[each] = first, second
+            advance()
+    return galleries

@@ -65,6 +65,12 @@ class Rule:
         first, second = (fit.scores(own, labels) for fit, own in zip(self.fits, points, strict=True))
         return (first + second).argmax(1)
 
+    def value_names(self, classes: list[str]) -> list[str]:
+        """After the class that the model takes each value to speak for."""
+        if len(self.usual.unique()) == len(classes):
+            return [f"like_{name}" for name in classes]
+        return [f"{word}_{classes[int(self.usual.argmax())]}" for word in ("unlike", "like")]
+
 
 def rules_among(searched: Searched, left: Tensor) -> Iterator[Rule]:
     """Attributes that all classes share, and within each class the images that look like the model's mistakes."""

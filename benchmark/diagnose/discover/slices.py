@@ -57,6 +57,14 @@ def find_slices(searched: Searched, advance: Callable[[], None] = lambda: None) 
     return found, False
 
 
+def sides_of_an_attribute(found: list[Slice]) -> list[Slice]:
+    """The slices of the first rule that some class fails on, and whose values occur in more than one class."""
+    for rule in dict.fromkeys(each.rule for each in found if each.flagged and each.rule.is_shared):
+        if len(sides := [each for each in found if each.rule is rule]) > 1:
+            return sides
+    return []
+
+
 def _trusted(flagged: list[list[Slice]]) -> list[list[Slice]]:
     """The model's own features hold its answers, so they can pick out its mistakes whatever those are due to.
 

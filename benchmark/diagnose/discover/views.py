@@ -16,8 +16,7 @@ from shortcut_bench.core.console import counting
 from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.core.task import Split
 from shortcut_bench.datasets.reading.images import read_images, shape_of
-from shortcut_bench.diagnose.audit.scoring import LoadedModel
-from shortcut_bench.diagnose.discover.photos import Photos
+from shortcut_bench.diagnose.loaded_model import LoadedModel
 from shortcut_bench.methods.shared.shallow_network import SHALLOW_TRAINING, ShallowNetwork
 from shortcut_bench.nets.features.cache import FeatureCache, image_key
 from shortcut_bench.nets.features.encoding import KeyedImages, encode_into
@@ -48,17 +47,20 @@ class Seen:
 
 @dataclass
 class Viewer:
-    photos: Photos
-    model: LoadedModel | None
-    preprocessing: dict[str, Any]
+    model: LoadedModel
     encoder: ModelSettings | None
-    device: torch.device
     cache: Path
     shallow: list[ShallowNetwork] = field(default_factory=list)
     """One for each half of the searched images."""
 
+    def images(self, rows: np.ndarray) -> Iterator[Any]:
+        """In the order of all, since those inside a table can only be read in turn."""
+        wanted = set(rows.tolist())
+        return (image for row, image in enumerate(self.model.subject.rows.inputs) if row in wanted)
+
     def see(self, rows: np.ndarray, what: str, encoding: bool = True) -> Seen:
         kept: dict[str, Tensor] = {}
+        subject, preprocessing = self.model.subject, self.model.preprocessing
 
         def keep(name: str, start: int, part: Tensor) -> None:
             # Small pieces, kept between the batches' large ones, would stop the freed memory from being used again.
@@ -67,27 +69,26 @@ class Viewer:
             kept[name][start : start + len(part)] = part
 
         def batches() -> Iterator[np.ndarray]:
-            size = min(batch_size_for(shape, self.device) for shape in (self._shape, self._encoder_shape))
-            run, images = self.model and _with_features(self.model.scorer), self.photos.at(rows)
+            size = min(batch_size_for(shape, self.device) for shape in (shape_of(preprocessing), self._encoder_shape))
+            run, images = self.model.scorer and _with_features(self.model.scorer), self.images(rows)
             for start in range(0, len(rows), size):
-                pixels = read_images(islice(images, size), self.preprocessing)
-                if self.model and run:
-                    names = [self.photos.files[row] for row in rows[start : start + size]]
-                    keep("outputs", start, self.model.apply(run, pixels, names))
+                pixels = read_images(islice(images, size), preprocessing)
+                if run:
+                    keep("outputs", start, self.model.apply(run, pixels, rows[start : start + size].tolist()))
                 keep("small", start, _small(pixels))
                 progress(start + len(pixels), len(rows))
                 yield pixels
 
         with counting(what) as progress:
             keys = self._encoded(batches(), self.encoder if encoding else None)
-        if (given := self.photos.probabilities) is not None:
+        if (given := subject.probabilities) is not None:
             return Seen(torch.tensor(given[rows]).float().clamp_min(1e-9).log(), None, kept["small"], keys)
-        logits, own = kept["outputs"].tensor_split([len(self.photos.classes)], 1)
+        logits, own = kept["outputs"].tensor_split([len(subject.rows.classes)], 1)
         return Seen(logits, own if own.shape[1] else None, kept["small"], keys)
 
     def train_shallow(self, small: Tensor, answers: Tensor, halves: Tensor) -> None:
         """Each network learns the model's answers on one half, so that the other half can test what it finds."""
-        k = len(self.photos.classes)
+        k = len(self.model.subject.rows.classes)
         nets, training = Networks(ModelSettings(), small.shape[1:], k), TrainingSettings(steps=_SHALLOW_STEPS)
         with counting("Training shallow networks") as progress:
             for half in (0, 1):
@@ -109,13 +110,14 @@ class Viewer:
         return [torch.from_numpy(np.stack([found[key] for key in seen.encoder_keys]))] * 2
 
     @property
-    def _shape(self) -> tuple[int, int, int]:
-        return shape_of(self.preprocessing)
+    def device(self) -> torch.device:
+        return self.model.device
 
     @property
     def _encoder_shape(self) -> tuple[int, int, int]:
-        side = int(np.clip(max(self._shape[1:]), *_ENCODER_SIDES))
-        return self._shape[0], side, side
+        channels, *sides = shape_of(self.model.preprocessing)
+        side = int(np.clip(max(sides), *_ENCODER_SIDES))
+        return channels, side, side
 
     def _features_of(self, encoder: ModelSettings) -> FeatureCache:
         return FeatureCache(self.cache, encoder, self._encoder_shape, fastest_precision(self.device))

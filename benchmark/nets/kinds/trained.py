@@ -13,13 +13,9 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folder
 from shortcut_bench.nets.encoders import ImageShape
 from shortcut_bench.nets.kinds.kind import EncoderKind, LastLayer
-from shortcut_bench.nets.scorer import Scorer
 from shortcut_bench.nets.settings import ModelSettings
-from shortcut_bench.nets.trained import TrainedEncoder
-from shortcut_bench.nets.trained_files import load_trained, trained_contents
+from shortcut_bench.nets.trained import TrainedEncoder, TrainedModel, trained_contents
 from shortcut_bench.store.known_models import KnownModels
-
-_CLASSES_CURE = "Give it one output for each class of the data, in the order of data.classes."
 
 
 class Trained(EncoderKind):
@@ -34,11 +30,10 @@ class Trained(EncoderKind):
         return replace(own, contents=trained_contents(own.trained))
 
     def examined(self, shape: Callable[[], ImageShape], known: KnownModels) -> ModelSettings:
-        model, network = self.model, load_trained(self.model.trained)
-        scorer = Scorer(network, shape(), outputs=model.outputs)
-        if scorer.has_sigmoids and not scorer.gives_probabilities:
+        model, scorer = self.model, TrainedModel(self.model.trained, self.model.outputs).scorer(shape())
+        if scorer.has_sigmoids and model.outputs == "auto":
             warn(f'{self.name} seems to end in a sigmoid for each class. If not, set model.outputs = "logits".')
-            model, scorer.gives_probabilities = replace(model, outputs="probabilities"), True
+            model = replace(model, outputs="probabilities")
         if not (answers := scorer.answers()):
             warn(f"{self.name} gives no steady answers, so some changes to it go unseen. After one, add --rerun all.")
             return model
@@ -52,7 +47,7 @@ class Trained(EncoderKind):
 
     def frozen(self, shape: ImageShape, n_classes: int = 0) -> nn.Module:
         encoder = TrainedEncoder(self.model, shape)
-        encoder.scorer.check_classes(n_classes or encoder.scorer.n_classes, _CLASSES_CURE)
+        encoder.scorer.check_classes(n_classes or encoder.scorer.n_classes)
         return encoder.eval().requires_grad_(False)
 
     def last_layer(self, shape: ImageShape, n_classes: int) -> LastLayer:
@@ -76,13 +71,15 @@ class Trained(EncoderKind):
             )
         if self.model.contents.endswith(contents):
             return replace(self.model, trained=trained)
-        warn(f"the code of {trained} has changed since the run, so its answers may differ from the table's.")
-        return replace(self.model, trained=trained, contents=contents, answers=())
+        # Its code has changed. The encoder refuses it unless it still gives the answers that were stored.
+        if not self.model.answers:
+            warn(f"the code of {trained} has changed since the run, so its answers may differ from the table's.")
+        return replace(self.model, trained=trained, contents=contents)
 
 
 @cache
 def _last_layer(model: ModelSettings, shape: ImageShape, n_classes: int) -> LastLayer:
     """Kept, so that the whole model need not be."""
     encoder = TrainedEncoder(model, shape)
-    encoder.scorer.check_classes(n_classes, _CLASSES_CURE)
+    encoder.scorer.check_classes(n_classes)
     return LastLayer(encoder.layer_state, encoder.has_last_layer)

@@ -90,8 +90,8 @@ def test_an_export_without_extensions_is_read_unless_other_images_lie_beside_it(
     assert len(loaded(tmp_path, DATA).images) == 10
     for label in "ab":
         write_image(tmp_path / "scans" / label / "converted.png", 0)
-    found = loaded(tmp_path, DATA)
-    assert len(found.images) == 2 and "beside them: 10." in str(found.warnings[-1])
+    assert "data.skip_files" in refusal(tmp_path, DATA)
+    assert len(loaded(tmp_path, DATA | {"skip_files": ["IM*"]}).images) == 2
 
 
 def test_without_pydicom_the_install_command_is_given_once(tmp_path, monkeypatch):

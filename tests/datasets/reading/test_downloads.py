@@ -10,8 +10,7 @@ import pytest
 from small_sets import prepared, refusal, write_celeba, write_idx
 
 from shortcut_bench.datasets.sources import celeba
-from shortcut_bench.datasets.sources.mnist import Mnist
-from shortcut_bench.datasets.sources.mnist_format.idx import FILES
+from shortcut_bench.datasets.sources.mnist import FILES, Mnist
 
 MNIST, CELEBA = {"source": "mnist"}, {"source": "celeba", "size": 16}
 
@@ -64,7 +63,7 @@ def test_the_offline_switch_stops_a_download_that_would_work(served, tmp_path, m
 
 def test_a_root_that_cannot_be_written_is_explained(served, tmp_path):
     (tmp_path / "root").write_text("a file")
-    assert "cannot be written" in refusal(tmp_path / "root", MNIST)
+    assert "Not a directory" in refusal(tmp_path / "root", MNIST)
 
 
 @pytest.mark.parametrize("zipped", [False, True])

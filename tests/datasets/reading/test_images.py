@@ -7,8 +7,8 @@ from PIL import Image, PngImagePlugin
 from small_sets import noise, prepared, tiff, write_table
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.datasets.reading.bit_depth import to_8_bits
 from shortcut_bench.datasets.reading.images import read_images
+from shortcut_bench.datasets.reading.scans import to_8_bits
 
 RECIPE = {"channels": 3, "height": 8, "width": 8, "crop": "center", "interpolation": "nearest"}
 COLOR = noise(0)
@@ -109,6 +109,4 @@ def test_odd_metadata_does_not_spoil_sound_pixels(tmp_path):
 
 @pytest.mark.parametrize(("values", "expected"), [([0.0, 0.2], [0, 51]), ([-1.0, 819.0], [0, 51])])
 def test_a_white_level_neither_blackens_floats_up_to_one_nor_yields_to_a_negative_pixel(values, expected):
-    assert to_8_bits(Image.fromarray(np.array([values], np.float32)), False, False, {"white_level": 4095}).tolist() == [
-        expected
-    ]
+    assert to_8_bits(Image.fromarray(np.array([values], np.float32)), {}, {"white_level": 4095}).tolist() == [expected]

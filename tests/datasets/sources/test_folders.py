@@ -32,7 +32,7 @@ def test_clutter_capitals_and_circular_links_change_nothing(tmp_path):
 def test_other_files_are_counted_without_their_names(tmp_path):
     write(tmp_path, "cat", "dog")
     (tmp_path / "photos/cat/smith.txt").write_text("notes")
-    assert "Files without an image's extension were left out: 1 (.txt)." in prepared(tmp_path, DATA).info.warnings
+    assert "Files without an image's extension were left out: 1 (.txt)." in prepared(tmp_path, DATA).info.notes
 
 
 def test_split_and_group_folders_are_read(tmp_path):
@@ -52,7 +52,9 @@ def test_a_pattern_names_the_patient(tmp_path):
 
 def test_a_patient_in_two_split_folders_is_refused(tmp_path):
     write(tmp_path, "train/a", "train/b", "test/a", "test/b", each=4)
-    assert "share a patient" in refusal(tmp_path, DATA | {"patient_pattern": "^p[0-9]+"})
+    assert "patient 'p0' is in the training split here, and in the test split" in refusal(
+        tmp_path, DATA | {"patient_pattern": "^p[0-9]+"}
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +62,7 @@ def test_a_patient_in_two_split_folders_is_refused(tmp_path):
     [
         (["cat", "dog", "."], "is in no class's folder"),
         (["train/cat", "train/dog", "extra/cat"], "is not a split"),
-        (["train/cat", "train/dog", "test/Cat"], "differ only in letter case"),
+        (["train/cat", "train/dog", "test/Cat"], "which may be another spelling of"),
         (["cat", "dog"], "three images"),
     ],
 )
@@ -84,3 +86,9 @@ def test_a_handful_of_images_a_class_is_enough_to_try_things_out(tmp_path, each)
     info = prepared(tmp_path, DATA, {"kind": "patch"}).info
     assert info.counts["test_anti"] == [[0, 1], [1, 0]]
     assert sum(map(sum, info.counts["group_select"])) == each - 1
+
+
+def test_an_image_is_known_by_its_contents_whatever_its_name(tmp_path):
+    write(tmp_path, "cat", "dog")
+    (tmp_path / "photos/cat/p0_0.png").rename(tmp_path / "photos/cat/p0_0.png_large")
+    assert prepared(tmp_path, DATA).info.images_used == 40

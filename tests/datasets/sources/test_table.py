@@ -6,10 +6,9 @@ import pytest
 from rich.console import Console
 from small_sets import assert_parts_are_disjoint, prepared, refusal, write_image
 
-from shortcut_bench.datasets import source
+from shortcut_bench.datasets import limits, source
 from shortcut_bench.datasets.overview import data_pictures, describe
 from shortcut_bench.datasets.preparation import locate, path_free, resolve
-from shortcut_bench.datasets.reading import text
 
 UNSPLIT = {
     "source": "table",
@@ -46,10 +45,8 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "utf-32": CLEAN.encode("utf-32"),
-    "utf-8 added to in windows-1252": CLEAN.encode().replace("héron".encode(), "héron".encode("cp1252"), 9),
     "russian in a column that is not used": "\n".join([f"{HEADER},remark", *(f"{row},@" for row in ROWS)])
     .encode("cp1252")
     .replace(b"@", "большая серая птица".encode("cp1251")),
@@ -80,7 +77,11 @@ SAVED = {
 def test_a_table_as_people_save_it_reads_like_the_clean_one(folder, name):
     clean = prepared(folder, DATA).info
     save(folder, SAVED[name])
-    assert prepared(folder, DATA).info == clean
+    found = prepared(folder, DATA).info
+    assert msgspec.structs.replace(found, notes=found.notes[-1:]) == clean
+    assert ("was read as" in found.notes[0]) == (
+        name in ("utf-16", "utf-32", "windows-1252", "russian in a column that is not used")
+    )
     assert (clean.class_names, clean.counts["train"]) == (["héron", "NA"], [[3, 3], [3, 3]])
 
 
@@ -88,13 +89,13 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(folder, name):
     ("line_4", "expected"),
     [
         ("roll/002.png,,1,001,train", "line 4: the 'species' cell is empty"),
-        ("roll/002.png,#N/A,1,001,train", "line 4: the 'species' cell is #N/A"),
-        ("roll/002.png,NA,1,001,holdout", "line 4: 'holdout' is not a split"),
+        ("roll/002.png,#N/A,1,001,train", "line 4: the 'species' cell is '#N/A'"),
+        ("roll/002.png,NA,1,001,holdout", "line 4: the 'split' cell is 'holdout', which is not a split"),
         ("roll/002.png,gull, common,1,001,train", "line 4: it has 6 cells"),
         ('roll/002.png,"NA,1,001,train', "line 4: a quote"),
-        ("roll/002.png,Héron,1,001,train", "line 4: 'Héron' differs only in letter case from 'héron' on line 3"),
+        ("roll/002.png,Héron,1,001,train", "'Héron', which may be another spelling of 'héron' in line 3"),
         ("roll/002.png,NA,1,000,test", "line 4: patient '000' is in the test split here"),
-        ("roll/001.png,NA,1,001,train", "line 4: 'roll/001.png' is also on line 3"),
+        ("roll/001.png,NA,1,001,train", "line 4: 001.png is also in line 3"),
         ("roll/002.png,\x1b[31mNA,1,001,train", "control character"),
     ],
 )
@@ -112,6 +113,8 @@ def test_an_ambiguous_row_is_refused_with_its_line(folder, line_4, expected):
         (CLEAN.replace("species", "specie"), "Did you mean specie"),
         (CLEAN.replace(HEADER, HEADER + ",site"), "two columns are called 'site'"),
         (CLEAN.replace("train", "1").replace(",val", ",0").replace("test", "0"), "only 0 and 1"),
+        (CLEAN.encode("utf-16-be"), "data.encoding, such as utf-16-le"),
+        (CLEAN.encode().replace("héron".encode(), "héron".encode("cp1252"), 9), "may be another spelling of 'h"),
         (CLEAN.replace("héron", "NA"), "two or more"),
         (CLEAN.replace("roll/", "film/"), "Set data.images"),
         (CLEAN.replace(ROWS[-1], ROWS[-1].replace("héron", "owl")), "training split has no image of 'owl'"),
@@ -126,10 +129,9 @@ def test_an_unusable_table_is_refused_with_the_cause(folder, content, expected):
 @pytest.mark.parametrize(
     ("name", "encoding"), [("цапля", "cp1251"), ("ερωδιός", "cp1253"), ("きつつき", "shift_jis"), ("大白鹭", "gbk")]
 )
-def test_another_code_page_is_refused_until_it_is_named(folder, name, encoding):
+def test_another_code_page_is_read_once_it_is_named(folder, name, encoding):
     save(folder, CLEAN.replace("héron", name).encode(encoding))
-    message = refusal(folder, DATA)
-    assert "line 3" in message and "data.encoding" in message
+    assert "set data.encoding" in prepared(folder, DATA).info.notes[0]
     assert prepared(folder, DATA | {"encoding": encoding}).info.class_names == ["NA", name]
 
 
@@ -138,8 +140,11 @@ def test_a_header_in_another_code_page_is_blamed_on_the_encoding(folder):
     assert "data.encoding" in refusal(folder, DATA | {"label_column": "название птицы"})
 
 
-@pytest.mark.parametrize(("encoding", "cause"), [("ascii", "is not in ascii"), ("zip", "cannot be"), ("", "cannot be")])
+@pytest.mark.parametrize(
+    ("encoding", "cause"), [("ascii", "is not text in ascii"), ("zip", "cannot be"), ("", "cannot be")]
+)
 def test_a_wrong_encoding_is_refused_with_its_key(folder, encoding, cause):
+    save(folder, CLEAN.encode("cp1252"))
     message = refusal(folder, DATA | {"encoding": encoding})
     assert cause in message and "data.encoding" in message
 
@@ -222,7 +227,7 @@ def test_a_column_of_ids_taken_for_labels_is_refused_before_any_image_is_looked_
     assert "1,001 classes, and the limit is 1,000" in refusal(tmp_path, DATA)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(text, "MAX_TABLE_BYTES"), (source, "MAX_IMAGES")])
+@pytest.mark.parametrize(("module", "limit"), [(limits, "MAX_TABLE_BYTES"), (source, "MAX_IMAGES")])
 def test_a_table_beyond_a_limit_is_refused(folder, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 35)
     assert "limit" in refusal(folder, DATA)

@@ -137,10 +137,15 @@ def test_nan_is_no_value_beside_true_and_false_and_among_patients(tmp_path):
     data = write_table(tmp_path, "file,label,id\na,True,P1\nb,False,nan\nc,nan,P2\n", "abc")
     assert "line 4: the 'label' cell is 'nan'" in refusal(tmp_path, data)
     data |= {"drop_rows": {"label": "nan"}, "patient_column": "id"}
-    assert "line 3: the 'id' cell is nan" in refusal(tmp_path, data)
+    assert "line 3: the 'id' cell is 'nan'" in refusal(tmp_path, data)
 
 
 def test_a_class_that_no_image_on_disk_has_is_no_class(tmp_path):
     data = write_table(tmp_path, "file,x,y,z,unknown\na,1,0,0,0\nb,0,1,0,0\nc,0,0,1,0\n", "ac")
     found = loaded(tmp_path, data | {"label_column": ["x", "y", "z", "unknown"], "allow_missing_images": True})
     assert (found.class_names, found.labels, found.listed) == (["x", "z"], [0, 1], 3)
+
+
+def test_a_path_may_take_the_first_digits_of_an_id(tmp_path):
+    data = write_table(tmp_path, "id,label\n1000,a\n1101,b\n", ["p10/1000", "p11/1101"])
+    assert loaded(tmp_path, data | {"path_pattern": "p{id:.2}/{id}.png"}).labels == [0, 1]

@@ -1,1 +1,0 @@
-"""Features that a user brings in place of images: an array, or columns of their table."""

@@ -1,1 +1,0 @@
-"""One reader for each hospital of the `chest_xray` source."""

@@ -1,1 +1,0 @@
-"""What the sources in MNIST's format share."""

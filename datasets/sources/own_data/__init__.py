@@ -1,1 +1,0 @@
-"""The parts of `table` and `folders`, the two sources for a user's own images."""
