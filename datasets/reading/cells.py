@@ -28,6 +28,8 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _PROGRAMS_GAPS = {"nan", "NaN", "<NA>", "null", "NULL"}
 NO_VALUE = {"nan", "na", "n/a", "<na>", "null", "\\n", "?", "-", "."}
 _TRUTHS = {"true": "True", "false": "False"}
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MADE_A_DATE = re.compile(rf"(?=.*\d)(?:(\d\d?)-)?({'|'.join(_MONTHS)})(\d\d?)?")
 _MERELY_SPELLING = re.compile(r"[\u0300-\u036f]|^[\"'“‘*]+(?=.)|(?<=.)[\"'”’*.,;:]+$|(?<=[^\W\d])[-_]+(?=\w)|\s+")
 
 
@@ -47,6 +49,8 @@ def likeness(name: str) -> str | Decimal:
     with suppress(UnicodeError):  # A file that mixes UTF-8 and Windows-1252 has both.
         name = name.encode("cp1252").decode()
     plain = _MERELY_SPELLING.sub("", unicodedata.normalize("NFKD", name).casefold()).replace("−", "-")
+    if date := _MADE_A_DATE.fullmatch(plain):  # Excel turns the ages 3-9 into 9-Mar.
+        plain = "{}-{}".format(*sorted([int(date[1] or date[3]), _MONTHS.index(date[2]) + 1]))
     plain = {"true": "1", "false": "0"}.get(plain, plain)
     return Decimal(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else plain
 

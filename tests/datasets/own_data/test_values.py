@@ -36,6 +36,7 @@ def features(data, split):
 
 
 ALIKE = [("low", "low."), ("Cat", "cat"), ("No Finding", "no_finding"), ("0.5", "0.50"), ("7", "007"), ("True", "1")]
+ALIKE += [("3-9", "9-Mar"), ("10-19", "Oct-19")]
 ALIKE += [("héron", "heron"), ("cat", "ｃａｔ"), ("1000", "1e3"), ("<=50K", "<= 50K"), ("dog", "'dog'")]
 
 
