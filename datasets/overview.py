@@ -89,8 +89,9 @@ def describe(info: DataInfo, columns: int = 80) -> RenderableType:
     parts += _several_shortcuts(info, tests) if info.parts else []
     columns_read = info.preprocessing.get("columns", [])
     for kind, key in (("Numbers", "mean"), ("Categories", "categories")):
-        own = [each["name"] + f" ({len(each[key])})" * (len(each[key]) > 1) for each in columns_read if key in each]
-        parts += [_plain(f"{kind}: {some(own, 40)}.")] * bool(own)
+        widths = {each["name"]: len(each[key]) for each in columns_read if key in each}
+        if own := [f"{name} ({width})" if width > 1 else name for name, width in widths.items()]:
+            parts.append(_plain(f"{kind}: {some(own, 40)}."))
     absent = subjects_by_text(info.unavailable.items())
     parts += [_plain(f"no {', '.join(splits)}: {reason}") for reason, splits in absent.items()]
     parts += [_plain(f"note: {note.full}") for note in info.coded_notes]

@@ -1,8 +1,9 @@
 """From a suite's `[data]` and `[shortcut]` tables to the arrays that runs read."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,11 @@ from shortcut_bench.datasets.decoding import images_stamp
 from shortcut_bench.datasets.prepared import open_splits, summarise, write_splits
 from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, drawn
+from shortcut_bench.datasets.shortcuts.natural import NaturalGroups
 from shortcut_bench.datasets.shortcuts.several import CombinedImages, Layers, Several, layers_of, sections
 from shortcut_bench.datasets.shortcuts.several_splits import plan_combined_splits
 from shortcut_bench.datasets.source import SOURCES, FeatureRows, LabelledImages, Source, checked
 from shortcut_bench.datasets.splits.image_list import TRAINING, ImageList, make_image_list, numbered
-from shortcut_bench.datasets.splits.natural_groups import NaturalGroups
 from shortcut_bench.datasets.splits.split_plan import SplitPlan, plan_drawn_splits
 from shortcut_bench.store.cache.arrays import Writer, cached, verified
 from shortcut_bench.store.cache.gathering import fits_in_memory
@@ -72,14 +73,12 @@ def shortcut_sections(data: Mapping[str, Any], shortcut: Mapping[str, Any]) -> I
 
 def locate(data: Table, shortcut: Table, data_root: Path) -> str:
     """Fetch what is missing, check all that can be checked without decoding, and return a stamp of the files."""
-    source, kind = _settings(data, shortcut)
-    data_root = data_root.absolute()
-    with _users_code(source, kind):
-        source.fetch(data_root)
-        kind.fetch(data_root)
-        stamp, found = _stamp_of(source, kind, data_root)
-        if found is not None or not source.loads_pixels:
-            _plan(source, kind, found or _load(source, kind, data_root))
+    with _reading(data, shortcut, data_root) as own:
+        own.source.fetch(own.root)
+        own.kind.fetch(own.root)
+        stamp = own.stamp()
+        if not own.source.loads_pixels:
+            own.plan()
     return stamp
 
 
@@ -98,39 +97,15 @@ def data_key(data: Table, shortcut: Table, stamp: str) -> str:
 
 def prepare(data: Table, shortcut: Table, data_root: Path, cache: Path, planned_key: str = "") -> PreparedData:
     """This looks at every one of the source's files. With `planned_key`, it refuses files that have changed since."""
-    source, kind = _settings(data, shortcut)
-    data_root = data_root.absolute()
-    with _users_code(source, kind):
-        stamp, listed = _stamp_of(source, kind, data_root)
-    key = data_key(data, shortcut, stamp)
-    if planned_key not in ("", key):
-        raise InputError(
-            "the data's files, or the plugin that reads them, changed after this sweep was planned.\n"
-            "Run the same command again."
-        )
-    home, folder = cache / "data", _folder(cache, key)
-
-    def build(writer: Writer) -> Any:
-        found = listed or _load(source, kind, data_root)
-        if isinstance(found.images, FeatureRows):
-            contents = None if getattr(source, "allow_equal_rows", False) else found.images.contents()
-            image_list, plan, drawing = _plan(source, kind, found, contents)
-            stem = home / f"decoded-{digest([decoding.VERSION, images_stamp(found.images)])}"
-            file, recipe, warnings = found.images.store(stem, plan.splits[TRAIN].rows)
-            image_list.warnings.extend(warnings)
-        else:
-            recipe = source.preprocessing()
-            file = decoding.decoded(found.images, recipe, home) / "pixels.npy"
-            image_list, plan, drawing = _plan(source, kind, found, np.load(file.with_name("contents.npy")))
-        if isinstance(drawing, Layers):
-            scene = Scene(image_list.class_names, image_list.random("hidden"), TRAINING, data_root)
-            drawing.refuse_hidden(shape_of(source.preprocessing()), scene)
-        written = write_splits(writer, image_list, plan, drawing, file, data_root)
-        info = summarise(image_list, plan, written, found.listed, recipe)
-        return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
-
-    with _users_code(source, kind):
-        return _open(folder, cached(folder, build))
+    with _reading(data, shortcut, data_root) as own:
+        key = data_key(data, shortcut, own.stamp())
+        if planned_key not in ("", key):
+            raise InputError(
+                "the data's files, or the plugin that reads them, changed after this sweep was planned.\n"
+                "Run the same command again."
+            )
+        folder = _folder(cache, key)
+        return _open(folder, cached(folder, partial(own.build, folder.parent)))
 
 
 def open_prepared(cache: Path, key: str) -> PreparedData | None:
@@ -158,32 +133,20 @@ def cache_bytes(data: Table, shortcuts: Sequence[Table], data_root: Path) -> int
 
 def decoded_bytes(data: Table, data_root: Path) -> int:
     """The size of the decoded source, which the cache holds once for all shortcuts."""
-    source = _source(data)
-    with at_the_users_line(source):
-        found = source.load(data_root)
-    return len(found.images) * _bytes_each(source, found)
+    with _reading(data, {}, data_root) as own:
+        return len(own.found.images) * own.bytes_each(own.kind)
 
 
 def estimate_bytes(data: Table, shortcut: Table, data_root: Path) -> int:
     """The size of the images that the splits add to the cache, beside the decoded source."""
-    source, kind = _settings(data, shortcut)
-    with _users_code(source, kind):
-        image_list, plan, kind = _plan(source, kind, found := _load(source, kind, data_root))
-        each = (
-            _blank_example(image_list, kind, data_root).nbytes
-            if isinstance(kind, Shortcut)
-            else _bytes_each(source, found)
-        )
+    with _reading(data, shortcut, data_root) as own:
+        _, plan, drawing = own.plan()
+        each = own.bytes_each(drawing)
     sizes = {name: len(selection.rows) * each for name, selection in plan.splits.items()}
-    if isinstance(kind, Shortcut):
+    if isinstance(drawing, Shortcut):
         return sum(sizes.values())
     for_methods = (sizes.get(name, 0) for name in (TRAIN, SHORTCUT_FREE_TRAIN, VALIDATION, GROUP_FIT))
-    return sum(size for size in for_methods if not fits_in_memory(size, gives_features(data)))
-
-
-def _bytes_each(source: Source, found: LabelledImages) -> int:
-    images = found.images
-    return 4 * images.rough_width if isinstance(images, FeatureRows) else prod(shape_of(source.preprocessing()))
+    return sum(size for size in for_methods if not fits_in_memory(size, own.source.gives_features()))
 
 
 def gives_features(data: Table) -> bool:
@@ -193,21 +156,91 @@ def gives_features(data: Table) -> bool:
 
 def image_shape(data: Table, shortcut: Table, data_root: Path) -> tuple[int, ...]:
     """As a network gets them: a drawn shortcut may change it."""
+    with _reading(data, shortcut, data_root) as own:
+        if isinstance(own.kind, NaturalGroups):
+            return own.shape(own.kind)
+        locate(data, shortcut, data_root)
+        return own.shape(own.plan()[2])
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A source with a shortcut. The source is listed once, and only if that is needed."""
+
+    source: Source
+    kind: ShortcutKind
+    root: Path
+
+    @cached_property
+    def found(self) -> LabelledImages:
+        if isinstance(self.kind, Several):
+            return self.kind.load(self.source, self.root)
+        return checked(self.source.load(self.root))
+
+    def stamp(self) -> str:
+        files = self.source.files(self.root)
+        if files is not None and isinstance(self.kind, Several):
+            more = (file for own in self.kind.sources(self.source).values() for file in own.files(self.root) or ())
+            files = list(dict.fromkeys([*files, *more]))
+        content = _listing_stamp(self.found) if files is None else images_stamp(files)
+        classes = [type(each) for each in (self.source, *_kinds_in(self.kind))]
+        code = [[str(getattr(each, "version", 1)), *map(code_version, users_classes(each))] for each in classes]
+        return digest([VERSION, decoding.VERSION, code, content, images_stamp(self.kind.files(self.root))])
+
+    def plan(self, contents: np.ndarray | None = None) -> tuple[ImageList, SplitPlan, ShortcutKind]:
+        """The last is what draws the plan's values, if it is a `Shortcut`."""
+        images, kind = make_image_list(self.source, self.found, contents), self.kind
+        if isinstance(kind, Several):
+            assert isinstance(self.found, CombinedImages)
+            plan = plan_combined_splits(images, self.found, kind)
+            kind = layers_of(kind, plan.parts) or kind
+        else:
+            assert isinstance(kind, NaturalGroups | Shortcut)
+            plan = kind.plan_splits(images) if isinstance(kind, NaturalGroups) else plan_drawn_splits(images, kind)
+        if empty := [name for name, selection in plan.splits.items() if not len(selection.rows)]:
+            raise InputError(
+                f"there are too few images for the split {empty[0]!r}: it would be empty.\n"
+                "Add images, or raise data.validation_share or data.max_eval. "
+                "Validation is halved, so it needs two images (or patients) or more."
+            )
+        return images, plan, kind
+
+    def build(self, home: Path, writer: Writer) -> Any:
+        examples, recipe = self.found.images, self.source.preprocessing()
+        if isinstance(examples, FeatureRows):
+            are_distinct = getattr(self.source, "allow_equal_rows", False)
+            images, plan, drawing = self.plan(None if are_distinct else examples.contents())
+            stem = home / f"decoded-{digest([decoding.VERSION, images_stamp(examples)])}"
+            file, recipe, warnings = examples.store(stem, plan.splits[TRAIN].rows)
+            images.warnings.extend(warnings)
+        else:
+            file = decoding.decoded(examples, recipe, home) / "pixels.npy"
+            images, plan, drawing = self.plan(np.load(file.with_name("contents.npy")))
+        if isinstance(drawing, Layers):
+            drawing.refuse_hidden(shape_of(recipe), self._scene())
+        written = write_splits(writer, images, plan, drawing, file, self.root)
+        info = summarise(images, plan, written, self.found.listed, recipe)
+        return msgspec.to_builtins(info) | {"indexed_file": written.indexed_file}
+
+    def shape(self, drawing: ShortcutKind) -> tuple[int, ...]:
+        blank = np.zeros((1, *shape_of(self.source.preprocessing())), np.uint8)
+        if isinstance(drawing, Shortcut):
+            return drawn(drawing, blank, np.zeros(1, np.int64), self._scene()).shape[1:]
+        return blank.shape[1:]
+
+    def bytes_each(self, drawing: ShortcutKind) -> int:
+        examples = self.found.images
+        return 4 * examples.rough_width if isinstance(examples, FeatureRows) else prod(self.shape(drawing))
+
+    def _scene(self) -> Scene:
+        return Scene(list(map(str, self.found.class_names)), np.random.RandomState(0), TRAINING, self.root)
+
+
+@contextmanager
+def _reading(data: Table, shortcut: Table, data_root: Path) -> Iterator[_Reading]:
     source, kind = _settings(data, shortcut)
-    if isinstance(kind, NaturalGroups):
-        return shape_of(source.preprocessing())
-    locate(data, shortcut, data_root)
-    with _users_code(source, kind):
-        image_list, _, kind = _plan(source, kind, _load(source, kind, data_root))
-        return _blank_example(image_list, kind, data_root).shape
-
-
-def _blank_example(image_list: ImageList, kind: ShortcutKind, data_root: Path) -> np.ndarray:
-    image = np.zeros((1, *shape_of(image_list.source.preprocessing())), np.uint8)
-    if isinstance(kind, Shortcut):
-        scene = Scene(image_list.class_names, image_list.random("estimate"), TRAINING, data_root)
-        image = drawn(kind, image, np.zeros(1, np.int64), scene)
-    return np.asarray(image[0])
+    with at_the_users_line(source, *_kinds_in(kind)):
+        yield _Reading(source, kind, data_root.absolute())
 
 
 def _source(data: Mapping[str, Any]) -> Source:
@@ -250,53 +283,9 @@ def _kinds_in(kind: ShortcutKind) -> list[ShortcutKind]:
     return [kind, *(member.kind for member in kind.members)] if isinstance(kind, Several) else [kind]
 
 
-def _users_code(source: Source, kind: ShortcutKind) -> AbstractContextManager[None]:
-    return at_the_users_line(source, *_kinds_in(kind))
-
-
-def _load(source: Source, kind: ShortcutKind, data_root: Path) -> LabelledImages:
-    return kind.load(source, data_root) if isinstance(kind, Several) else checked(source.load(data_root))
-
-
-def _stamp_of(source: Source, kind: ShortcutKind, data_root: Path) -> tuple[str, LabelledImages | None]:
-    """The stamp, and the source's list if it had to be read for that."""
-    files, found = source.files(data_root), None
-    if files is None:
-        found = _load(source, kind, data_root)
-    elif isinstance(kind, Several):
-        more = (file for own in kind.sources(source).values() for file in own.files(data_root) or ())
-        files = list(dict.fromkeys([*files, *more]))
-    content = images_stamp(files or []) if found is None else _listing_stamp(found)
-    classes = [type(each) for each in (source, *_kinds_in(kind))]
-    code = [[str(getattr(each, "version", 1)), *map(code_version, users_classes(each))] for each in classes]
-    return digest([VERSION, decoding.VERSION, code, content, images_stamp(kind.files(data_root))]), found
-
-
 def _listing_stamp(found: LabelledImages) -> str:
     columns = [found.labels, found.groups, found.splits]
     columns += [None if ids is None else numbered(ids) for ids in (found.patients, found.originals)]
     numbers = [None if column is None else array_digest(np.asarray(column, np.int64)) for column in columns]
     texts = [list(map(str, each)) for each in (found.class_names, found.group_names, found.notes, found.warnings)]
     return digest([images_stamp(found.images), numbers, texts, found.listed])
-
-
-def _plan(
-    source: Source, kind: ShortcutKind, found: LabelledImages, contents: np.ndarray | None = None
-) -> tuple[ImageList, SplitPlan, ShortcutKind]:
-    """The last is what draws the plan's values, if it is a `Shortcut`."""
-    image_list = make_image_list(source, found, contents)
-    if isinstance(kind, Several):
-        assert isinstance(found, CombinedImages)
-        plan = plan_combined_splits(image_list, found, kind)
-        kind = layers_of(kind, plan.parts) or kind
-    else:
-        assert isinstance(kind, NaturalGroups | Shortcut)
-        plan = kind.plan_splits(image_list) if isinstance(kind, NaturalGroups) else plan_drawn_splits(image_list, kind)
-    for name, selection in plan.splits.items():
-        if not len(selection.rows):
-            raise InputError(
-                f"there are too few images for the split {name!r}: it would be empty.\n"
-                "Add images, or raise data.validation_share or data.max_eval. "
-                "Validation is halved, so it needs two images (or patients) or more."
-            )
-    return image_list, plan, kind

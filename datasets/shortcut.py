@@ -84,8 +84,9 @@ def agreement_rates(pairs: Sequence[int], values: int, probability: float, distr
 
 
 _BUILT_IN = ("patch", "color", "domino", "natural", "none", "mark", "watermark", "trace", "several")
+_HOMES = {"none": "natural"}
 SHORTCUTS: Registry[type[ShortcutKind]] = Registry(
-    "shortcut kind", {name: f"shortcut_bench.datasets.shortcuts.{name}" for name in _BUILT_IN}
+    "shortcut kind", {name: f"shortcut_bench.datasets.shortcuts.{_HOMES.get(name, name)}" for name in _BUILT_IN}
 )
 
 S = TypeVar("S", bound=type[ShortcutKind])

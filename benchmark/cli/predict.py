@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from shortcut_bench.cli.chosen_model import add_model_options, chosen_model
 from shortcut_bench.core.console import counting, say, warn
 from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.key_names import naming_options
 from shortcut_bench.core.overwriting import opens_with
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a folder is searched at every depth; for features, their file",
     )
     add_model_options(parser)
+    parser.add_argument("--white-level", metavar="N|brightest", help="for images of over 8 bits (default: the suite's)")
     parser.add_argument("--out", default="scores.csv", metavar="FILE.csv", help="default: ./scores.csv")
 
 
@@ -32,16 +34,22 @@ def main(arguments: Namespace) -> int:
     from shortcut_bench.core.files import replacing
     from shortcut_bench.core.folders import absolute
     from shortcut_bench.core.phrases import counted
+    from shortcut_bench.core.settings import parse_field
+    from shortcut_bench.datasets.source import Source
     from shortcut_bench.reporting.escaping import spreadsheet
 
     files = list(dict.fromkeys(file for given in arguments.images for file in _files_in(given)))
     model = chosen_model(arguments, opens_with("file,prediction,p_", "file,row,prediction,p_"), files)
+    if level := arguments.white_level:
+        with naming_options():
+            level = parse_field(Source, "white_level", int(level) if level.isdecimal() else level, "")
+        model.preprocessing = model.preprocessing | {"white_level": level}
     has_images = len(model.image_shape) > 1
     count = 0
     with replacing(absolute(arguments.out)) as temporary, temporary.open("w", encoding="utf-8", newline="") as text:
         table = csv.writer(text, lineterminator="\n")
         shares = [spreadsheet(f"p_{name}") for name in model.classes]
-        table.writerow(["file", *["row"] * (not has_images), "prediction", *shares])
+        table.writerow(["file", *([] if has_images else ["row"]), "prediction", *shares])
         for place, scores in (_scored_images if has_images else _scored_rows)(model, files):
             table.writerow([*map(spreadsheet, [*place, model.classes[scores.argmax()]]), *scores])
             count += 1
@@ -50,7 +58,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _scored_images(model: "Model", files: list[str]) -> Iterator[tuple[list[str], Any]]:
-    with counting("Scoring images") as progress:
+    with counting("Scoring images") as progress, naming_options():
         for start in range(0, len(files), _IMAGES_AT_ONCE):
             batch = files[start : start + _IMAGES_AT_ONCE]
             yield from (([file], scores) for file, scores in zip(batch, model.probabilities(batch), strict=True))

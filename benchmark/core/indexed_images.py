@@ -10,8 +10,10 @@ _MOST_BYTES_MAPPED = 1 << 29
 
 
 def read_rows(path: Path, rows: np.ndarray) -> np.ndarray:
-    """Rows of a saved array. Read through a memory map, they would all come to count as this process's memory."""
+    """Rows of a saved array. A large one is not mapped, since it would come to count as this process's memory."""
     stored = np.load(path, mmap_mode="r")
+    if stored.nbytes <= _MOST_BYTES_MAPPED // 8:
+        return np.asarray(stored).take(rows, axis=0)
     chunk = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
     order, (start, length) = np.argsort(rows), (stored.offset, stored.strides[0])
     with path.open("rb", buffering=0) as file:

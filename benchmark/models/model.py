@@ -29,12 +29,12 @@ class Model(nn.Module):
         self.predictor, notes = read_model(path, absolute(encoder) if encoder else None, trained)
         self.classes: list[str] = notes["class_names"]
         self.image_shape: tuple[int, ...] = tuple(notes["image_shape"])
-        self._preprocessing = notes["preprocessing"]
+        self.preprocessing = notes["preprocessing"]
         self.eval()
 
     @property
     def input_in_words(self) -> str:
-        return in_words(self._preprocessing)
+        return in_words(self.preprocessing)
 
     def forward(self, images: Tensor) -> Tensor:
         scores: Tensor = self.predictor(images)
@@ -47,11 +47,11 @@ class Model(nn.Module):
         """
         if are_features(self.image_shape):
             batches: Iterable[np.ndarray] = feature_batches(
-                images.float().numpy(force=True) if isinstance(images, Tensor) else images, self._preprocessing
+                images.float().numpy(force=True) if isinstance(images, Tensor) else images, self.preprocessing
             )
         else:
             batches = [
-                read_images([images] if isinstance(images, str | os.PathLike) else list(images), self._preprocessing)
+                read_images([images] if isinstance(images, str | os.PathLike) else list(images), self.preprocessing)
             ]
         scores = [map_images(self, batch, device_of(self)).cpu() for batch in batches]
         return torch.cat([torch.zeros(0, len(self.classes)), *scores]).softmax(1).numpy()
@@ -62,5 +62,5 @@ class Model(nn.Module):
 
     def export(self, path: Where) -> None:
         """Write a `torch.export` program that loads with torch alone, with the classes and the preprocessing."""
-        program = exported(deepcopy(self.predictor), self.image_shape, self.classes, self._preprocessing)
+        program = exported(deepcopy(self.predictor), self.image_shape, self.classes, self.preprocessing)
         write_atomically(absolute(path), program)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
@@ -26,6 +27,7 @@ from shortcut_bench.store.cache.arrays import Writer, cached
 
 _SAVE = "Save one row of numbers for each example: np.save(FILE, np.asarray(features, np.float32))."
 _LIKE_A_NUMBER = re.compile(r"[-+−$€£]?\.?\d[\d.,' ]*(%|[eE][-+]?\d+)?")
+_VECTOR_AS_TEXT = re.compile(r"\[\s*[-+.\d].*]\s*", re.DOTALL)
 _FEWEST_MEASUREMENTS = 16
 """Two rows that agree in this many fractional numbers are copies."""
 _SAFE_IN_FLOAT32 = 1000
@@ -97,8 +99,8 @@ class ColumnRows(FeatureRows):
     def contents(self) -> np.ndarray | None:
         ids: list[np.ndarray] = []
         for frame in self._frames():
-            blocks = [_numbers(frame[name]) for name in self.columns]
-            numbers = np.nan_to_num(np.hstack(blocks)) + 0
+            blocks = [_numbers(frame[name]) for name in self.columns if name not in self.categories]
+            numbers = np.nan_to_num(np.hstack([np.zeros((len(frame), 0)), *blocks])) + 0
             is_array = any(block.shape[1] > 1 for block in blocks)
             if not (ids or is_array or (numbers % 1).any(axis=0).sum() >= _FEWEST_MEASUREMENTS):
                 return None
@@ -258,11 +260,12 @@ class _Survey:
         """Each distinct text where it first stands. They stop growing once they are too many to be categories."""
 
     def add(self, cells: pd.Series) -> None:
-        self.moments.add(numbers := _numbers(cells, self.width))
+        numbers = np.full((len(cells), 1), np.nan) if self.is_codes else _numbers(cells, self.width)
+        self.moments.add(numbers)
         self.width, self.rows = numbers.shape[1], self.rows + len(cells)
         may_be_words = self.is_codes or cells.dtype.kind not in "fiu"
         if may_be_words and self.width == 1 and sum(map(len, self.first_cells)) <= MAX_CATEGORIES:
-            texts = cell.as_texts(cells if self.is_codes or np.isnan(numbers).any() else cells[:1]).drop_duplicates()
+            texts = cell.as_texts(cells if np.isnan(numbers).any() else cells[:1]).drop_duplicates()
             self.first_cells = [pd.concat([*self.first_cells, texts]).drop_duplicates()]
 
     def recipe(self) -> Recipe:
@@ -320,32 +323,28 @@ def _width(column: Recipe) -> int:
 def _numbers(cells: pd.Series, width: int | None = None) -> np.ndarray:
     """(rows, width), with NaN for what is no number. A cell may hold a vector, as a list or as text in brackets."""
     first = next((each for each in cells if not isinstance(each, str | None) or each), "")
-    if (width or 1) == 1 and pd.api.types.is_scalar(first) and not re.match(r"\[\s*[-+.\d]\S*[\s,\]]", str(first)):
-        return (
-            cell.as_numbers(cells)[:, None]
-            if not isinstance(first, bool | np.bool_)
-            else np.full((len(cells), 1), np.nan)
-        )
-    vectors = [_vector(cells, row, each) for row, each in enumerate(cells)]
-    width = width or max(map(len, vectors))
-    cure = f"Give each row a flat list: the limit is one level of brackets. {fill_in()}"
-    cell.refuse(
-        cells, [len(each) != width or not width for each in vectors], "which is not a vector like the others", cure
-    )
+    if isinstance(first, bool | np.bool_):
+        return np.full((len(cells), 1), np.nan)
+    if (width or 1) == 1 and pd.api.types.is_scalar(first) and not _VECTOR_AS_TEXT.fullmatch(str(first)):
+        return cell.as_numbers(cells)[:, None]
+    vectors = list(map(_vector, cells))
+    lengths = np.array(list(map(len, vectors)))
+    place = f"{cell.place_of(cells, int(lengths.argmax()))}: the vector"
+    check_limit(place, lengths.max(), "or more numbers", MAX_FEATURES, "Use fewer features.")
+    is_unlike = lengths != (width or max(1, lengths.max()))
+    cure = f"Give each row a whole, flat list: the limit is one level of brackets. {fill_in()}"
+    cell.refuse(cells, is_unlike, "which is not a vector like the others", cure)
     return np.stack(vectors)
 
 
-def _vector(cells: pd.Series, row: int, given: Any) -> np.ndarray:
+def _vector(given: Any) -> np.ndarray:
     """Empty if the cell is no flat list of numbers."""
-    if isinstance(given, str) and given.startswith("[") and given.rstrip().endswith("]"):
-        given = given.rstrip()[1:-1].replace(",", " ").split(maxsplit=MAX_FEATURES)
-    if not isinstance(given, list | tuple | np.ndarray):
-        return np.zeros(0)
-    if len(given) > MAX_FEATURES:
-        check_limit(
-            f"{cell.place_of(cells, row)}: the vector", len(given), "or more numbers", MAX_FEATURES, "Use fewer."
-        )
-    try:
-        return vector if (vector := np.asarray(given, float)).ndim == 1 else np.zeros(0)
-    except (TypeError, ValueError, OverflowError):
-        return np.zeros(0)
+    if isinstance(given, str) and _VECTOR_AS_TEXT.fullmatch(given):
+        given = given.strip()[1:-1].replace(",", " ").split(maxsplit=MAX_FEATURES + 1)
+    with suppress(TypeError, ValueError, OverflowError):
+        if (
+            isinstance(given, list | tuple | np.ndarray)
+            and np.ndim(vector := np.asarray(given[: MAX_FEATURES + 1], float)) == 1
+        ):
+            return vector
+    return np.zeros(0)

@@ -3,6 +3,7 @@
 A table and a tree of folders both become columns of text, and all that follows is the same for the two.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,6 +84,8 @@ class OwnData(Source):
     split_column: str | None = None
     patient_column: str | None = None
     """Rows with equal values here stay in one split."""
+    column_pattern: str | None = None
+    """A regular expression for each image's path, whose named groups become further columns."""
     classes: tuple[Value, ...] = ()
     groups: tuple[Value, ...] = ()
     """All the names, in the order wanted. By default they are sorted."""
@@ -172,6 +175,13 @@ class OwnData(Source):
             notes=rows.notes,
             warnings=rows.warnings,
         )
+
+    def pattern(self, what: str, example: str = r"(?P<age>\d+)_") -> re.Pattern[str]:
+        try:
+            return re.compile(getattr(self, f"{what}_pattern") or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            cause = f"{key(f'{what}_pattern')} is not a regular expression: {error}"
+            raise InputError(f"{cause}.\nWrite one such as '{example}'.") from None
 
     def known_splits(self) -> dict[str, int]:
         return known_splits(self.split_names or {})

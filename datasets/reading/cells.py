@@ -23,7 +23,7 @@ INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d{1,3})?")
 """With a decimal point or comma, but not 1,234, which could be either of two numbers."""
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _PROGRAMS_GAPS = {"nan", "NaN", "<NA>", "null", "NULL"}
 NO_VALUE = {"nan", "na", "n/a", "<na>", "null", "\\n", "?", "-", "."}
@@ -103,7 +103,7 @@ def as_numbers(cells: pd.Series) -> np.ndarray:
         texts = as_texts(cells[unread])
         if any("," in text and _NUMBER.fullmatch(text) for text in texts):
             texts = as_texts(
-                cells, lambda cell: "" if _THOUSANDS.fullmatch(str(cell)) else tidied(cell).replace(",", ".")
+                cells, lambda cell: "" if THOUSANDS.fullmatch(str(cell)) else tidied(cell).replace(",", ".")
             )
             unread[:] = True
         numbers[unread] = pd.to_numeric(texts, errors="coerce")

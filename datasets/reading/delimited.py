@@ -16,7 +16,7 @@ import pandas as pd
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.key_names import key, setting
 from shortcut_bench.datasets.limits import MAX_COLUMNS, check_limit
-from shortcut_bench.datasets.reading.cells import as_number, tidied
+from shortcut_bench.datasets.reading.cells import THOUSANDS, as_number, tidied
 from shortcut_bench.datasets.reading.files import is_image_name
 
 CELLS_AT_ONCE = 1 << 21
@@ -88,6 +88,7 @@ def delimited_frames(
         quoting=csv.QUOTE_NONE if has_bare_quotes else csv.QUOTE_MINIMAL,
         chunksize=max(1, min(CELLS_AT_ONCE // width, 1 << 16)),
     )
+    has_decimal_commas = separator == ";" and re.search(r"(^|;)-?\d+,(\d\d?|\d{4,})(;|\n)", body)
     may_span, further_lines = '"' in body and not has_bare_quotes, 0
     try:
         for chunk in chunks:
@@ -107,6 +108,8 @@ def delimited_frames(
                 (row[0][:1].isalnum() and row[used[0]].strip().casefold() != name) or _holds_data(row, header, used)
                 for row in cells
             ]
+            if has_decimal_commas:
+                _refuse_thousands(path, lines, cells[:, used])
             yield chunk.set_axis(lines)[is_data], positions
     except pd.errors.ParserError as error:
         numbers = [int(number) for number in re.findall(r"\d+", str(error))]
@@ -180,6 +183,13 @@ def _refuse_swallowed_rows(path: Path, line: int, row: np.ndarray, separator: st
             f'{path}, line {line}: a quote (") opens here and closes on line {line + len(lines) - 1}, so the rows '
             f"between become one cell.\nIf they really are one, set {setting('allow_multiline_cells')}. {_if_bare()}"
         )
+
+
+def _refuse_thousands(path: Path, lines: Sequence[int], cells: np.ndarray) -> None:
+    for line, row in zip(lines, cells, strict=True):
+        for cell in filter(THOUSANDS.fullmatch, row):
+            cause = f"{cell} could be either of two numbers, in a file with decimal commas"
+            raise InputError(f"{path}, line {line}: {cause}.\nSave the numbers without a thousands mark.")
 
 
 def _too_long(place: str, count: int, header: list[str]) -> InputError:

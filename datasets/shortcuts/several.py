@@ -35,7 +35,7 @@ def naming_the_part(name: str, group_keys: Collection[str] = ()) -> Iterator[Non
     try:
         yield
     except InputError as error:
-        prefixes = r"shortcut(?=\.[a-z_]|: )" + r"|data(?=\.group)" * bool(group_keys)
+        prefixes = r"shortcut(?=\.[a-z_]|: )" + (r"|data(?=\.group)" if group_keys else "")
         raise InputError(re.sub(rf"(?<![\w/.])(?:{prefixes})", f"shortcut.{name}", str(error))) from None
 
 
@@ -151,16 +151,11 @@ def sections(
         kind: type = SHORTCUTS.get(kind_name)
         for_source = [] if issubclass(kind, Shortcut) else [key for key in source.group_keys if key in own]
         group_keys = {key: own.pop(key) for key in for_source}
-        for key in sorted(own.keys() - field_types(kind).keys()):
-            if key.startswith("group"):
-                raise InputError(
-                    f"unknown key 'shortcut.{name}.{key}'.\n"
-                    + (
-                        'Only the kinds "natural" and "none" use groups.'
-                        if issubclass(kind, Shortcut)
-                        else _cure(name, source)
-                    )
-                )
+        if unknown := sorted(key for key in own.keys() - field_types(kind).keys() if key.startswith("group")):
+            cure = (
+                'Only the kinds "natural" and "none" use groups.' if issubclass(kind, Shortcut) else _cure(name, source)
+            )
+            raise InputError(f"unknown key 'shortcut.{name}.{unknown[0]}'.\n{cure}")
         yield name, kind, own, group_keys
 
 

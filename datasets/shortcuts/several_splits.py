@@ -10,8 +10,20 @@ from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, SHORTCUT_FREE_TRAI
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.parts import Part, combinations, combined_names, half_for, sizes_of
 from shortcut_bench.datasets.shortcut import Shortcut, agreement_rates
-from shortcut_bench.datasets.shortcuts.natural import NaturalShortcut
-from shortcut_bench.datasets.shortcuts.none import NoShortcut, rare_pairings
+from shortcut_bench.datasets.shortcuts.natural import (
+    NaturalShortcut,
+    NoShortcut,
+    add_group_halves,
+    add_plain_test,
+    add_shortcut_free,
+    add_tests,
+    as_they_are,
+    at_rates,
+    hides_a_group,
+    misleading_pairings,
+    shares_of,
+    with_class_mix,
+)
 from shortcut_bench.datasets.shortcuts.several import (
     CombinedImages,
     Member,
@@ -22,16 +34,6 @@ from shortcut_bench.datasets.shortcuts.several import (
     naming_the_part,
 )
 from shortcut_bench.datasets.splits.image_list import LEFT_OUT, TESTING, TRAINING, VALIDATING, ImageList
-from shortcut_bench.datasets.splits.natural_groups import (
-    add_group_halves,
-    add_plain_test,
-    add_shortcut_free,
-    add_tests,
-    as_they_are,
-    at_rates,
-    shares_of,
-    with_class_mix,
-)
 from shortcut_bench.datasets.splits.sampling import deal
 from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan, checked_rates, every_value, plain_splits
 
@@ -58,7 +60,8 @@ def plan_combined_splits(images: ImageList, found: CombinedImages, several: Seve
         natural = _add_natural_splits(images, plan, found, [m for m in several.members if m.name in found.value_names])
     else:
         plan.splits = plain_splits(images, plan)
-        plan.notes += ["The drawn shortcuts define the groups; the data's own are not used."] * bool(images.group_names)
+        if images.group_names:
+            plan.notes.append("The drawn shortcuts define the groups; the data's own are not used.")
     by_name = {each.part.name: each for each in natural}
     known = [by_name.get(member.name) or _drawn(member, images.class_names) for member in several.members]
     plan.parts = [each.part for each in known]
@@ -115,9 +118,7 @@ def _add_natural_splits(
     add_shortcut_free(images, plan)
     add_group_halves(images, plan)
     add_tests(images, plan, rates, independent(len(rates), [each.rates["anti"] for each in natural]))
-    # The worst group and the gaps are taken over all the tests together, so between them they must show every group.
-    shown = sum(images.counts(each.rows) for name, each in plan.splits.items() if name.startswith(TEST_PREFIX))
-    if not imposed or (images.counts(images.rows(TESTING)) * (shown == 0)).any():
+    if not imposed or hides_a_group(images, plan):
         add_plain_test(images, plan)
     return natural
 
@@ -131,11 +132,7 @@ def _natural(images: ImageList, member: Member, names: list[str], of_group: np.n
         agrees = agreement(training, anti, pairs)
     else:
         training = shares_of(alone.counts(alone.rows(TRAINING)))
-        rare = rare_pairings(training)
-        # A class with no rare value takes those that go with it least.
-        lift = (training / np.maximum(training.mean(axis=0), 1e-300)).round(12)
-        rare = np.where(rare.any(axis=1, keepdims=True), rare, lift == lift.min(axis=1, keepdims=True))
-        agrees = agreement(~rare, np.zeros_like(training))
+        agrees = agreement(~misleading_pairings(training), np.zeros_like(training))
         anti = shares_of(~agrees)
     part = Part(name=member.name, value_names=names, agrees=agrees.tolist())
     return _Known(part, {"training": training, "anti": anti}, of_group)

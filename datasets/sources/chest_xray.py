@@ -200,7 +200,7 @@ def _batches(data_root: Path) -> dict[Path, int]:
 
 
 def _folders_of_chexpert(parent: Path, depth: int) -> Iterator[Path]:
-    for entry in entries(parent) if depth else ():
-        if entry.name.casefold().startswith("chexpert") and entry.is_dir():
+    for entry in entries(parent):
+        if depth and entry.name.casefold().startswith("chexpert") and entry.is_dir():
             yield Path(entry)
             yield from _folders_of_chexpert(Path(entry), depth - 1)

@@ -44,8 +44,6 @@ class Folders(OwnData):
     """Regular expressions for the class and the group in the files' names, or else in their paths."""
     patient_pattern: str | None = None
     """A regular expression for the patient in an image's path below the levels: its first group, or all of it."""
-    column_pattern: str | None = None
-    """A regular expression whose named groups become columns, for `label_column`, `keep_rows` and the like."""
     label_column: str | tuple[str, ...] = "class"
     skip_files: tuple[str, ...] | None = None
     """Patterns such as `*_thumb.jpg`. By default, the masks that lie beside their images are skipped."""
@@ -58,11 +56,7 @@ class Folders(OwnData):
     def __post_init__(self) -> None:
         stated = [*(self.levels or ()), *(["split"] if isinstance(self.images, dict) else [])]
         for what, example in _EXAMPLES.items():
-            try:
-                pattern = re.compile(getattr(self, f"{what}_pattern") or "")
-            except (re.error, RecursionError, OverflowError) as error:
-                cause = f"{key(f'{what}_pattern')} is not a regular expression: {error}"
-                raise InputError(f"{cause}.\nWrite one such as '{example}'.") from None
+            pattern = self.pattern(what, example)
             stated += pattern.groupindex if what == "column" else [what] if pattern.pattern else []
         stated += ["group"] if self.group_folders and self.levels is None else []
         for level in ("split", "class", "group", "patient"):
@@ -109,7 +103,7 @@ class Folders(OwnData):
         return [(Path(root), split) for root, split in roots]
 
     def _usual_levels(self, root: Path) -> list[str]:
-        in_names = self.class_pattern or self.label_column in re.compile(self.column_pattern or "").groupindex
+        in_names = self.class_pattern or self.label_column in self.pattern("column").groupindex
         levels = ([] if in_names else ["class"]) + (["group"] if self.group_folders else [])
         if isinstance(self.images, dict) or self.split_column:
             return levels
@@ -129,11 +123,12 @@ class Folders(OwnData):
 
     def _files(self, root: Path, levels: list[str]) -> list[os.DirEntry[str]]:
         """Without those of a split that is skipped, which may be laid out in any way."""
-        at, known = levels.index("split") if "split" in levels else None, self.known_splits()
+        files = list(files_under(root))
+        if "split" not in levels:
+            return files
+        at, skipped = levels.index("split"), {name for name, split in self.known_splits().items() if split == SKIP}
         return [
-            entry
-            for entry in files_under(root)
-            if at is None or known.get(_name([*_parts(entry.path, root), *[""] * at][at]).casefold()) != SKIP
+            each for each in files if _name("".join(_parts(each.path, root)[at : at + 1])).casefold() not in skipped
         ]
 
     def _images_among(self, files: list[str], notes: list[Sentence]) -> list[str]:

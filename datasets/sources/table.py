@@ -110,6 +110,10 @@ class Table(OwnData):
         elif with_inputs and not any(getattr(self, name) for name in _OTHER_INPUTS):
             raw = raw if self.path_column in wanted else [*raw, self.path_column]
             wanted = {self.path_column: key("path_column")} | wanted
+        if made := self.pattern("column").groupindex:
+            wanted = {self.path_column: key("path_column")} | {
+                name: wanted[name] for name in wanted if name not in made
+            }
         for sheet, split in sheets.items():
             try:
                 parts.append(sheet.read(wanted, raw))
@@ -117,6 +121,11 @@ class Table(OwnData):
                 raise InputError(f"{error}{self._hint(error.name, sheet, len(sheets))}") from None
             parts[-1][_FILES_SPLIT] = split
         cells = pd.concat(parts)
+        if made:
+            paths = cell.as_texts(cells[self.path_column], lambda path: str(path).replace("\\", "/"))
+            found = paths.str.extract(self.pattern("column"))
+            cell.refuse(paths, found.isna().all(axis=1), f"in which {key('column_pattern')} finds nothing", "Mend it.")
+            cells = cells.assign(**{name: cell.as_texts(found[name]) for name in made})
         encodings = sorted({sheet.encoding for sheet in sheets} - {"utf-8"})
         return Listing(
             cells,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shortcut_bench.core.console import say
 from shortcut_bench.core.data import NO_GROUP
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Note, Sentence
@@ -73,7 +74,7 @@ def make_image_list(source: Source, found: LabelledImages, contents: np.ndarray 
     given = np.zeros(count, np.int64) if found.splits is None else np.array(found.splits, np.int64)
     contents = np.arange(count) if contents is None else numbered(contents)
     notes = [*found.notes]
-    warnings = [*found.warnings, *_conflicts(contents, labels)]
+    warnings = [*found.warnings, *_conflicts(found, contents, labels)]
     _refuse_shared_patients(found, patients, given)
 
     if source.drop_copies and (copies := count - contents.max() - 1):
@@ -190,9 +191,13 @@ def _refuse_shared_patients(found: LabelledImages, patients: np.ndarray, splits:
         )
 
 
-def _conflicts(contents: np.ndarray, labels: np.ndarray) -> list[Note]:
-    count = int(np.isin(contents, contents[leaks(contents, labels)]).sum())
-    return [Note("conflicting_copies", {"count": count})] if count else []
+def _conflicts(found: LabelledImages, contents: np.ndarray, labels: np.ndarray) -> list[Note]:
+    """The files' names go to the terminal alone, since a warning is saved with the results."""
+    rows = np.flatnonzero(np.isin(contents, contents[leaks(contents, labels)]))
+    if len(rows) and isinstance(found.images, Sequence) and isinstance(found.images[0], str):
+        files = [found.images[row] for row in rows[np.argsort(contents[rows], kind="stable")]]
+        say(f"These files have a copy in another class: {some(files, 4)}.")
+    return [Note("conflicting_copies", {"count": len(rows)})] if len(rows) else []
 
 
 def _with_noise(

@@ -2,8 +2,10 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from grouped_tables import sets, write_grouped_table
+from PIL import Image
 
 from shortcut_bench.cli import main
 from shortcut_bench.datasets.reading.recipe import in_words
@@ -66,6 +68,14 @@ def test_a_report_spares_the_table_that_its_sweep_read_and_names_a_folder_that_a
     assert suite.run("--out", ".", command="report") == 2
     assert suite.run("--results", "orders", command="report") == 0
     assert "orders holds no records of tiny" in capsys.readouterr().err
+
+
+def test_predict_refuses_a_nearly_black_scan_until_its_white_level_is_given(suite, capsys):
+    assert suite.run("--methods", "majority") == 0
+    Image.fromarray(np.full((8, 8), 4000, np.uint16)).save("scan.png")
+    words = ["scan.png", "--method", "majority"]
+    assert suite.run(*words, command="predict") == 2 and "set --white-level" in capsys.readouterr().err
+    assert suite.run(*words, "--white-level", "4095", command="predict") == 0
 
 
 def test_predict_knows_an_image_by_its_contents_and_names_what_it_leaves_out(suite, capsys):

@@ -78,10 +78,10 @@ def _common_values(column: _Named, patients: np.ndarray, among: np.ndarray) -> t
     kept = sorted(
         in_order(text for text, at in common.items() if text and sizes[at] >= FEWEST_PATIENTS), key=position_of
     )
-    kept += [""] * ("" in common)
+    kept += [""] if "" in common else []
     places = np.full(len(column.names), len(kept))
     places[[common[text] for text in kept]] = np.arange(len(kept))
-    values = [text or MISSING for text in kept] + [OTHER] * bool(among.sum() > len(kept))
+    values = [text or MISSING for text in kept] + ([OTHER] if among.sum() > len(kept) else [])
     return places[column.codes], values
 
 

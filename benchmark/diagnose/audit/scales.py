@@ -49,7 +49,7 @@ def scale_of(name: str, cells: Sequence[str]) -> Scale:
     if len(dated) > len(words) / 2:
         return Scale(placed(dated, _seconds(name, dated)), _shown_dates, ("before", "later"))
     if len(timed := list(filter(_DURATION.fullmatch, words))) > len(words) / 2:
-        times = pd.to_timedelta([cell + ":00" * (cell.count(":") == 1) for cell in timed], errors="coerce")
+        times = pd.to_timedelta([f"{cell}:00" if cell.count(":") == 1 else cell for cell in timed], errors="coerce")
         return Scale(placed(timed, times.total_seconds()), _shown_times)
     measures = [found for found in map(_MEASURE.fullmatch, words) if found]
     if len(measures) > len(words) / 2 and len(units := {found["unit"].strip() for found in measures}) == 1:
@@ -86,15 +86,11 @@ def _seconds(name: str, cells: list[str]) -> np.ndarray:
     texts = pd.Series([re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", cell) for cell in cells], dtype=object)
     dates = pd.to_datetime(texts, format="ISO8601", errors="coerce", utc=True)
     others = pd.to_datetime(texts[dates.isna()], format="mixed", errors="coerce", utc=True, dayfirst=has_day_first)
-    start = pd.Timestamp(0, tz="UTC")
-    return np.asarray((dates - start).dt.total_seconds().fillna((others - start).dt.total_seconds()), float)
+    return np.asarray((dates.fillna(others) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), float)
 
 
 def _shown_dates(edges: np.ndarray) -> list[str]:
-    days = [str(day) for day in edges.astype("datetime64[s]").astype("datetime64[D]")]
-    return (
-        days if not (edges % 86400).any() else [str(time).replace("T", " ") for time in edges.astype("datetime64[s]")]
-    )
+    return pd.to_datetime(edges, unit="s").astype(str).tolist()
 
 
 def _shown_times(edges: np.ndarray) -> list[str]:

@@ -82,7 +82,7 @@ def rules_among(searched: Searched, left: Tensor) -> Iterator[Rule]:
     )
     classes = torch.arange(k)
     # With more than two classes, an attribute may have a value for each, or speak for one against the rest.
-    shared = [classes] * (k <= _MOST_VALUES) + [(classes == c).long() for c in taken_for if k > 2]
+    shared = ([classes] if k <= _MOST_VALUES else []) + [(classes == c).long() for c in taken_for if k > 2]
     for view in searched.views:
         for usual in shared:
             yield from _rules(searched, view, left, usual, _shared_guesses, rounds=20)

@@ -189,6 +189,14 @@ def test_vectors_saved_as_text_read_as_from_parquet_and_equal_ones_are_copies(tm
     assert data.info.image_shape == (3,) and "Copies within one split" in data.info.notes[0]
 
 
+@pytest.mark.parametrize(("cells", "codes"), [(["[0, 10)", "[10, 20)"], []), (["[0, 10]", "[11, 20]"], ["x"])])
+def test_intervals_are_categories_and_no_vectors(tmp_path, cells, codes):
+    write(tmp_path, x=cells)
+    assert (
+        prepared(tmp_path, DATA | {"category_columns": codes}).info.preprocessing["columns"][0]["categories"] == cells
+    )
+
+
 def test_equal_rows_of_a_few_columns_are_different_examples_and_of_many_measurements_are_copies(tmp_path):
     columns = {f"c{at}": np.random.default_rng(at).random(20) for at in range(16)}
     write(tmp_path, **columns)
@@ -208,6 +216,11 @@ def test_a_file_without_a_header_is_said_to_have_none_and_a_key_names_its_column
         data.info.images_used == 30 == len(np.vstack([*feature_batches(tmp_path / "t.csv", data.info.preprocessing)]))
     )
     assert "has 2 cells, and data.columns names 3" in refusal(tmp_path, DATA | {"columns": ["x", "y", "label"]})
+
+
+def test_a_thousands_point_is_not_read_as_a_decimal_point_in_a_file_with_decimal_commas(tmp_path):
+    (tmp_path / "t.csv").write_text("x;share;label\n950;0,5;a\n1.250;0,25;b\n")
+    assert "line 3: 1.250 could be either of two numbers" in refusal(tmp_path, DATA)
 
 
 def test_a_second_header_is_named_by_its_line(tmp_path):

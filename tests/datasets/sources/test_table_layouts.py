@@ -149,3 +149,11 @@ def test_a_class_that_no_image_on_disk_has_is_no_class(tmp_path):
 def test_a_path_may_take_the_first_digits_of_an_id(tmp_path):
     data = write_table(tmp_path, "id,label\n1000,a\n1101,b\n", ["p10/1000", "p11/1101"])
     assert loaded(tmp_path, data | {"path_pattern": "p{id:.2}/{id}.png"}).labels == [0, 1]
+
+
+def test_a_list_without_a_header_takes_its_groups_and_splits_from_its_paths(tmp_path):
+    names = [f"{domain}/{label}/1" for domain in ("photo", "sketch") for label in ("dog", "horse")]
+    data = write_table(tmp_path, "".join(f"{name}.png {at % 2 + 1}\n" for at, name in enumerate(names)), names)
+    data |= {"columns": ["file", "label"], "column_pattern": "^(?P<domain>[a-z]+)/", "group_column": "domain"}
+    found = loaded(tmp_path, data | {"split_column": "domain", "split_names": {"photo": "train", "sketch": "test"}})
+    assert (found.class_names, found.group_names, found.splits) == (["1", "2"], ["photo", "sketch"], [0, 0, 2, 2])
