@@ -17,7 +17,6 @@ from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.hidden_data import check_not_hidden
 from shortcut_bench.core.needs import SELECTION_RULES
-from shortcut_bench.core.overrides import flattened
 from shortcut_bench.core.table_6 import ALIASES
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
@@ -217,9 +216,20 @@ def _prepared(
 
 
 def _overrides(settings: Mapping[str, Any] | None) -> list[str]:
-    # JSON's numbers, strings and lists are also TOML's.
-    flat = flattened(settings or {})
-    return [f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}" for key, value in flat.items()]
+    overrides = []
+    for key, value in (settings or {}).items():
+        if isinstance(value, Mapping) and not key.startswith("data."):
+            overrides += _overrides({f"{key}.{name}": item for name, item in value.items()})
+        else:
+            overrides.append(f"{key}={_as_toml(value)}")
+    return overrides
+
+
+def _as_toml(value: Any) -> str:
+    """JSON's numbers, strings and lists are also TOML's. A table's keys may hold dots, as in `data.rename_values`."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_as_toml(str(key))} = {_as_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False, default=_plain)
 
 
 def _plain(value: Any) -> Any:

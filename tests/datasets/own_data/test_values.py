@@ -125,6 +125,13 @@ def test_values_are_renamed_and_merged_before_rows_are_chosen(tmp_path):
     assert "unknown value '5'" in refusal(tmp_path, DATA | {"rename_values": {"race": {"5": "x"}}})
 
 
+def test_a_value_with_a_dot_can_be_renamed_from_python(tmp_path):
+    write(tmp_path, label=["a", "a.", "b"])
+    (tmp_path / "s.toml").write_text('[data]\nsource = "table"\nfile = "t.csv"\nfeature_columns = ["x"]')
+    settings = {"data": {"rename_values": {"label": {"a.": "a"}}}}
+    assert sb.load_splits(tmp_path / "s.toml", settings=settings, cache=tmp_path)["train"].classes == ["a", "b"]
+
+
 def test_a_filter_never_misses_another_spelling_in_silence(tmp_path):
     write(tmp_path, view=["PA", "PA.", "AP"])
     assert "'PA.', which may be another spelling of 'PA'" in refusal(tmp_path, DATA | {"keep_rows": {"view": "PA"}})
