@@ -19,6 +19,9 @@ from shortcut_bench.training.batches import Batch
 from shortcut_bench.training.objective import Objective
 from shortcut_bench.training.trainer import Trainer
 
+PLAIN_DRAWS = {"class_balanced": False}
+"""The adjustment balances the classes. Balanced draws would do so a second time."""
+
 
 class AdjustedLogits(Objective):
     """Cross-entropy on logits + eta * log p(y | shortcut value). `counts` is (shortcut values, classes)."""
@@ -32,10 +35,7 @@ class AdjustedLogits(Objective):
         self.classifier = nets.classifier()
         if counts is None:
             counts = torch.bincount(train.groups.cpu(), minlength=train.n_groups).view(train.n_classes, -1).T
-        # p(y | shortcut value) must be that of the draws, which may favour the rarer classes.
-        labels, weights = train.labels.cpu(), None if train.weights is None else train.weights.cpu()
-        drawn, present = (torch.bincount(labels, each, minlength=train.n_classes) for each in (weights, None))
-        smoothed = (counts + smoothing) * drawn.clamp_min(1e-12) / present.clamp_min(1)
+        smoothed = counts + smoothing
         self.register_buffer("offsets", eta * (smoothed / smoothed.sum(1, keepdim=True)).log(), persistent=False)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -57,4 +57,6 @@ class LogitAdjustment(Method):
     """Added to each group's count, so that an empty group has a finite logarithm."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
-        return trainer.stage(AdjustedLogits, task.train, eta=self.eta, smoothing=self.smoothing).classifier
+        return trainer.stage(
+            AdjustedLogits, task.train, training=PLAIN_DRAWS, eta=self.eta, smoothing=self.smoothing
+        ).classifier

@@ -15,7 +15,7 @@ from shortcut_bench.core.needs import INFERRED_GROUPS
 from shortcut_bench.core.search import LogUniform, Uniform, tuned
 from shortcut_bench.core.settings import NonNegative, Positive
 from shortcut_bench.core.task import InferredGroups, Split, Task
-from shortcut_bench.methods.logit_adjustment import AdjustedLogits
+from shortcut_bench.methods.logit_adjustment import PLAIN_DRAWS, AdjustedLogits
 from shortcut_bench.methods.shared.group_sources import GroupSource, inferred_groups, register_group_source
 from shortcut_bench.methods.shared.losses import membership
 from shortcut_bench.methods.shared.method import Method, register
@@ -91,13 +91,13 @@ class ProbeGuesses(GroupSource):
     probe_length: Positive = 0.2
     """T_stop: how long the probe trains, as such a multiple."""
     probe_rate: Positive = 0.001
-    """The probe's learning rate, under Adam."""
+    """The probe's learning rate."""
 
     def infer_groups(self, task: Task, trainer: Trainer) -> ProbeGroups:
         base = None
         if not trainer.nets.is_pretrained:
             base = trainer.stage(TwoViews, task.train, length=self.pretrain_length, training=trainer.training.auxiliary)
-        training = EARLIER_STAGE | {"optimizer": "adam", "learning_rate": self.probe_rate, "weight_decay": 0.0}
+        training = EARLIER_STAGE | {"learning_rate": self.probe_rate, "weight_decay": 0.0}
         probe = trainer.stage(LinearProbe, task.train, length=self.probe_length, training=training, base=base)
         return ProbeGroups(
             lambda split: trainer.predict(probe.classifier, split.images).argmax(1), task.n_classes, "mean", probe=probe
@@ -112,11 +112,13 @@ class UnsupervisedLogitAdjustment(ProbeGuesses, Method):
 
     eta: NonNegative = tuned(1.0, Uniform(0.5, 2.5))
     """The strength of the adjustment."""
-    tau: Positive = tuned(1.0, LogUniform(0.1, 2))
+    tau: Positive = tuned(1.0, LogUniform(0.05, 2))
     """The temperature of the probe's probabilities."""
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         train = self.grouped(task, trainer)
         found = inferred_groups(trainer, ProbeGroups)
         counts = soft_counts(trainer.predict(found.probe.classifier, train.images), train.labels, self.tau)
-        return trainer.stage(AdjustedFromProbe, train, probe=found.probe, eta=self.eta, counts=counts).classifier
+        return trainer.stage(
+            AdjustedFromProbe, train, training=PLAIN_DRAWS, probe=found.probe, eta=self.eta, counts=counts
+        ).classifier
