@@ -58,7 +58,7 @@ WORDINGS = SUITE_NOTES | {
         "missing. {cure}",
         brief="CheXpert is read in part.",
     ),
-    "other_files": Wording("Files without an image's extension were left out: {count} ({kinds}).", brief=""),
+    "other_files": Wording("Files that hold no image were left out: {count} ({kinds}).", brief=""),
     "repeated_rows": Wording("Rows that repeat an earlier one, and count once: {count}.", brief=""),
     "tiny_training_groups": Wording("Tiny groups in training: {groups}.", brief=""),
     "tiny_validation_groups": Wording(

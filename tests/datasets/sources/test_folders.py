@@ -32,7 +32,7 @@ def test_clutter_capitals_and_circular_links_change_nothing(tmp_path):
 def test_other_files_are_counted_without_their_names(tmp_path):
     write(tmp_path, "cat", "dog")
     (tmp_path / "photos/cat/smith.txt").write_text("notes")
-    assert "Files without an image's extension were left out: 1 (.txt)." in prepared(tmp_path, DATA).info.notes
+    assert "Files that hold no image were left out: 1 (.txt)." in prepared(tmp_path, DATA).info.notes
 
 
 def test_split_and_group_folders_are_read(tmp_path):
