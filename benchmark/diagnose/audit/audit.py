@@ -7,6 +7,7 @@ import numpy as np
 from shortcut_bench.core.console import stepping
 from shortcut_bench.core.errors import InputError, unknown_name
 from shortcut_bench.core.folders import Where, absolute
+from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed
 from shortcut_bench.datasets.decoding import decoded_chunks
@@ -18,6 +19,7 @@ from shortcut_bench.diagnose.audit.groups import Answers, score_groups
 from shortcut_bench.diagnose.subject import Names, Subject, examining, names_in
 
 
+@limiting_threads(1, "blas")
 def audit(
     table: Any = None,
     *,

@@ -10,6 +10,7 @@ import numpy as np
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import Where, absolute
+from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed, some
 from shortcut_bench.diagnose.discover import suite
@@ -27,6 +28,7 @@ from shortcut_bench.store.cache.users import using_cache
 ENCODER, WORDS, NONE = "timm:resnet18.a1_in1k", "hf:google/siglip-base-patch16-224", "none"
 
 
+@limiting_threads(1, "blas")
 def discover(
     table: Any = None,
     *,

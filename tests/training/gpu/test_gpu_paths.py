@@ -68,9 +68,8 @@ def test_others_go_on_while_a_run_regresses_clusters_or_scores(tmp_path, monkeyp
         """The other run stays in its stage until the work has begun."""
         if event.stage == "Lingering":
             turn_of_the_other.is_it = True
-            while not begun.is_set():
-                with off_the_gpu():
-                    begun.wait(0.01)
+            with off_the_gpu():
+                begun.wait(60)
             stepped.set()
 
     @register("lingering")
