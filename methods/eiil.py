@@ -44,6 +44,7 @@ class LeastInvariantSplit(GroupSource):
 @dataclass(frozen=True)
 class EnvironmentInference(LeastInvariantSplit, Method):
     always_balanced = True
+    training_defaults = GroupDro.training_defaults
 
     eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""

@@ -50,6 +50,7 @@ class FeatureClusters(GroupSource):
 @dataclass(frozen=True)
 class George(FeatureClusters, Method):
     rule_without_groups = INFERRED_GROUPS
+    training_defaults = GroupDro.training_defaults
 
     eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""

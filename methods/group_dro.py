@@ -10,7 +10,7 @@ from shortcut_bench.core.needs import Need
 from shortcut_bench.core.search import Choice, LogUniform, tuned
 from shortcut_bench.core.settings import NonNegative
 from shortcut_bench.core.task import Split, Task
-from shortcut_bench.methods.shared.groups import note_empty_groups
+from shortcut_bench.methods.shared.groups import STRONG_DECAY, note_empty_groups
 from shortcut_bench.methods.shared.losses import membership
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.nets.networks import Networks
@@ -50,6 +50,7 @@ class WorstGroupLoss(Objective):
 class GroupDro(Method):
     needs = (Need.TRAINING_GROUPS,)
     capturable = True
+    training_defaults = STRONG_DECAY
 
     eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """The step size of the group weights."""

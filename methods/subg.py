@@ -7,7 +7,7 @@ from torch import nn
 from shortcut_bench.core.needs import Need
 from shortcut_bench.core.settings import Positive
 from shortcut_bench.core.task import Task
-from shortcut_bench.methods.shared.groups import equal_subsample, note_empty_groups, note_small_subsample
+from shortcut_bench.methods.shared.groups import STRONG_DECAY, equal_subsample, note_empty_groups, note_small_subsample
 from shortcut_bench.methods.shared.method import Method, register
 from shortcut_bench.training.objective import CrossEntropy
 from shortcut_bench.training.trainer import Trainer
@@ -18,6 +18,7 @@ from shortcut_bench.training.trainer import Trainer
 class SubsampleGroups(Method):
     needs = (Need.TRAINING_GROUPS,)
     capturable = True
+    training_defaults = STRONG_DECAY
 
     length: Positive = 1.0
     """How long it trains, as a multiple of a plain classifier's length."""

@@ -93,6 +93,7 @@ class TwinMistakes(GroupSource):
 class CrossRiskMinimisation(TwinMistakes, Method):
     rule_without_groups = INFERRED_GROUPS
     always_balanced = True
+    training_defaults = GroupDro.training_defaults
 
     eta: NonNegative = tuned(0.01, LogUniform(0.001, 0.3))
     """GroupDRO's step size."""

@@ -51,6 +51,8 @@ def _section(method: type[Method]) -> Iterator[str]:
     summary = " ".join((sys.modules[method.__module__].__doc__ or "").split("\n\n")[0].split())
     yield f"## `{method.name}`"
     yield f"{summary}\nThe code is in [{file}](../{file})."
+    if own := [f"`training.{key} = {value}`" for key, value in method.training_defaults.items()]:
+        yield f"Unless a suite says otherwise, it has {' and '.join(own)}."
     if not (fields := dataclasses.fields(method)):
         yield "It has no settings of its own."
     else:

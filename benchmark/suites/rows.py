@@ -121,7 +121,8 @@ def choose_rows(
 def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
     method = method_named(unaliased(own.method, METHODS.names()))
     section = f"rows.{name}" if name in suite.rows else f"methods.{name}"
-    settings: Table = {"training": {}}
+    # Under a protocol, every method starts from the same values.
+    settings: Table = {"training": {} if suite.protocol else dict(method.training_defaults)}
     fixed: set[str] = set()
     for layer in suite.layers:
         if "selection" in layer:

@@ -8,6 +8,8 @@ from shortcut_bench.core.task import Split
 from shortcut_bench.training.trainer import Trainer
 
 FEW_EXAMPLES = 10
+STRONG_DECAY = {"weight_decay": 0.01}
+"""A network that fits every training example ignores the groups' weights (Sagawa et al., 2020)."""
 
 
 def note_empty_groups(split: Split, trainer: Trainer) -> None:

@@ -42,6 +42,8 @@ class Method(ABC):
     """Its selection rule in the leaderboard's regime that has no group labels."""
     search_space: ClassVar[Mapping[str, Range | None]] = {}
     """Ranges for a random search, besides those of its `tuned` fields: of fields, or of `training.<field>`."""
+    training_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Keys of `[training]` that are part of the method. A suite that states them wins."""
     family: ClassVar[str] = ""
     """Tables draw a rule above the rows of a family."""
     vae_fields: ClassVar[tuple[str, ...]] = ()

@@ -129,6 +129,7 @@ def _pair(name: str, source: type[GroupSource], robust: type[Method]) -> type[Me
         "vae_fields": robust.vae_fields,
         # Its rule compares trials on the inferred groups, so these must be the same in all: the source is not searched.
         "search_space": search_space_of(robust),
+        "training_defaults": robust.training_defaults,
         "refit_on_both": robust.refit_on_both,
     }
     if robust.blank is not Method.blank:

@@ -12,11 +12,15 @@ from shortcut_bench.training.settings import TrainingSettings
 FILE = Path(__file__).with_name("versions.json")
 
 
+def defaults(kind):
+    return as_table(kind()) | {f"training.{key}": each for key, each in getattr(kind, "training_defaults", {}).items()}
+
+
 def today():
     classes = {"[training]": TrainingSettings, "[model]": ModelSettings}
     classes |= {name: METHODS.get(name) for name in METHODS.built_in}
     classes |= {f"{name}+": GROUP_SOURCES.get(name) for name in GROUP_SOURCES.built_in}
-    return {name: {"version": kind.version, "defaults": as_table(kind())} for name, kind in classes.items()}
+    return {name: {"version": kind.version, "defaults": defaults(kind)} for name, kind in classes.items()}
 
 
 def unversioned_changes(known, now):

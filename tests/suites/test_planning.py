@@ -289,6 +289,6 @@ def test_every_method_tries_the_same_rates_and_decays_and_the_first_trial_is_the
 
 
 def test_trials_share_the_settings_of_their_auxiliary_stages():
-    (row,) = plan(trials=4, methods=["xrm"]).rows
+    (row,) = plan(trials=4, methods=["jtt"]).rows
     shared = [TrainingSettings(**each.config["training"]).auxiliary for each in row.candidates]
     assert shared == [{"class_balanced": False, "stops": 0, "learning_rate": 0.002, "weight_decay": 0.0}] * 4
