@@ -207,9 +207,9 @@ def _prepared(
     data_root: Where | None,
     cache: Where | None,
 ) -> PreparedData:
-    loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings))
-    load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
     folders = Folders.of(data_root, cache=cache)
+    loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings), folders.data_root)
+    load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
     data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
     locate(data, shortcut, folders.data_root)
     return prepare(data, shortcut, folders.data_root, folders.cache)

@@ -72,8 +72,8 @@ class Suite:
         return layer is self.layers[-1] or not any("trials" in each for each in self.layers[position:])
 
 
-def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[Suite, Path]:
-    """The suite, and the folder that its data's paths are relative to.
+def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root: Path = Path()) -> tuple[Suite, Path]:
+    """The suite, and the folder that its data's paths are relative to: for one of our sources, the data root.
 
     It depends on which plugins are loaded, since they may replace our methods.
     """
@@ -85,6 +85,8 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = ()) -> tuple[
     stated = merged_all([*(table for _, table in files), *given])
     has_features = _has_features(stated.get("data"))
     ours, theirs, data_folder = [read_toml(_FEATURES)] if has_features else [], [], path.parent
+    if any(file.parent == DEFAULTS.parent and "source" in table.get("data", {}) for file, table in files):
+        data_folder = data_root
     for file, table in files:
         if file.parent == DEFAULTS.parent:
             # One protocol takes the place of the other.

@@ -145,7 +145,7 @@ def load_with_plugins(request: Request) -> tuple[Suite, Path, list[str]]:
     named, _ = load_suite(request.suite, request.preset, request.overrides)
     plugins = list(dict.fromkeys([*named.plugins, *(str(Path(file).resolve()) for file in request.plugins)]))
     load_plugins(plugins)
-    return *load_suite(request.suite, request.preset, request.overrides), plugins
+    return *load_suite(request.suite, request.preset, request.overrides, request.data_root), plugins
 
 
 def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Variant]:

@@ -29,6 +29,8 @@ from shortcut_bench.datasets.source import Stored, register_source
 _OTHER_INPUTS = ("path_pattern", "image_column", "features", "feature_columns")
 """The keys that stand in for `path_column`. `Table._inputs` builds what each names."""
 _FILES_SPLIT = "(the file's split)"
+_FILES_NAME = "(table)"
+"""A column that every table has: its file's name, without the ending."""
 _FORMAT = re.compile(r"|0?\d{0,2}d|0\d{1,2}|0?\d{0,2}\.\df|\.\d\d?")
 _IMAGES_AT_ONCE = 32
 _OPENED_AT_ONCE = 5_000
@@ -116,10 +118,11 @@ class Table(OwnData):
             }
         for sheet, split in sheets.items():
             try:
-                parts.append(sheet.read(wanted, raw))
+                parts.append(sheet.read({name: wanted[name] for name in wanted if name != _FILES_NAME}, raw))
             except MissingColumn as error:
                 raise InputError(f"{error}{self._hint(error.name, sheet, len(sheets))}") from None
             parts[-1][_FILES_SPLIT] = split
+            parts[-1][_FILES_NAME] = sheet.source.name.partition(".")[0] if isinstance(sheet.source, Path) else ""
         cells = pd.concat(parts)
         if made:
             paths = cell.as_texts(cells[self.path_column], lambda path: str(path).replace("\\", "/"))

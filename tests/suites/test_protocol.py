@@ -1,0 +1,48 @@
+"""`--protocol board`."""
+
+import pytest
+from grouped_tables import all_records, sets, write_grouped_table
+
+import shortcut_bench as sb
+from shortcut_bench.store.plan import SEARCH_SEED
+from shortcut_bench.store.store import MODEL
+from shortcut_bench.suites.planning import Request, make_plan
+
+
+def planned(*methods):
+    return make_plan(Request(methods=methods, overrides=["protocol=board"]))
+
+
+def test_each_method_has_a_row_in_each_regime_that_it_can_keep_to():
+    rows = planned("naive_class", "xrm", "group_dro", "invariant").rows
+    assert [(row.name, row.regime, row.rule) for row in rows] == [
+        ("naive_class", "no_groups", "worst_class"),
+        ("xrm", "no_groups", "inferred_groups"),
+        ("naive_class_by_groups", "validation_groups", "auto"),
+        ("xrm_by_groups", "validation_groups", "auto"),
+        ("group_dro", "validation_groups", "auto"),
+        ("invariant", "validation_groups", "auto"),
+    ]
+
+
+def test_every_row_gets_the_same_pairs_checkpoints_and_seeds_whatever_its_suite_says():
+    plan = planned("naive_class", "jtt", "chroma_z2", "group_dro")
+    trainings = [[each.config["training"] for each in row.candidates] for row in plan.rows]
+    assert all(each == trainings[0] for each in trainings) and len(trainings[0]) == 8
+    assert {(each["stops"], each["class_balanced"]) for each in trainings[0]} == {(12, True)}
+    assert plan.seeds == list(range(10)) and {run.seed for run in plan.runs() if run.is_trial} == {SEARCH_SEED}
+
+
+@pytest.mark.slow
+def test_the_searchs_seed_is_never_tested_saved_or_reported(sweep):
+    write_grouped_table(sweep)
+    assert sweep.run("--protocol", "board", "--methods", "naive_class", "--seeds", "2", *sets("training.steps=9")) == 0
+    searched = [record for record in all_records(sweep) if record.seed == SEARCH_SEED]
+    assert len(searched) == 8 and not any(MODEL in record.checksums for record in searched)
+    splits = {name for record in searched for name in sweep.store.read_predictions(record)}
+    assert splits == {"validation", "group_select"}
+    rows = sb.load_results(sweep.store.folder)
+    assert set(zip(rows.n, rows.candidates, rows.given, rows.status, strict=True)) == {
+        (2, 8, "nothing", "done"),
+        (2, 8, "validation_groups", "done"),
+    }
