@@ -267,17 +267,16 @@ def _lines_of(sheet: Sheet, cells: pd.DataFrame) -> np.ndarray:
 
 def _by_name(files: Mapping[Path, str], known: Mapping[str, int]) -> dict[tuple[Any, ...], Path]:
     """Each file under its split, and the words and numbers that tell its path from the others' of that split."""
-    words = {
-        file: [word.lstrip("0") for word in re.findall(r"[^\W\d_]+|\d+", str(file.parent / file.stem).casefold())]
-        for file in files
-    }
-    common: dict[int | None, set[str]] = {}
-    for file, name in files.items():
-        common[known.get(name)] = common.get(known.get(name), {*words[file]}) & {*words[file]}
-    return {
-        (known.get(name), *(word for word in words[file] if word not in common[known.get(name)])): file
-        for file, name in files.items()
-    }
+    names: dict[tuple[Any, ...], Path] = {}
+    for split in {*map(known.get, files.values())}:
+        own = [file for file, name in files.items() if known.get(name) == split]
+        words = [re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", str(file.parent / file.stem).casefold()) for file in own]
+        for end in (0, -1):  # A number that tells them apart may recur in the start or the end that they share.
+            while all(words) and len({each[end] for each in words}) == 1:
+                for each in words:
+                    del each[end]
+        names |= {(split, *each): file for each, file in zip(words, own, strict=True)}
+    return names
 
 
 def _parsed(pattern: str) -> list[tuple[str, str | None, str]]:

@@ -162,6 +162,7 @@ def test_dev_beside_val_in_a_column_is_refused_and_valid_beside_val_is_not(tmp_p
 
 @pytest.mark.parametrize("arrays", ["x_site*.npy", ["x_site10.npy", "x_site1.npy", "x_site2.npy"]])
 def test_arrays_are_paired_with_tables_by_name_in_any_order(tmp_path, arrays):
+    (tmp_path := tmp_path / "study1" / "round2").mkdir(parents=True)  # These numbers are no part of the names.
     for site in (1, 2, 10):
         write(tmp_path, f"site{site}_labels.csv", 20, site=[site])
         np.save(tmp_path / f"x_site{site}", np.column_stack([np.full(20, site), np.arange(20)]).astype("f"))
