@@ -121,11 +121,11 @@ def test_a_rerun_of_chosen_settings_still_says_that_groups_chose_them(grouped):
 
 def test_a_further_row_in_the_chosen_suite_has_the_same_network_and_training(grouped):
     assert grouped.run("--methods", "jtt", *sets("methods.jtt.upweight=[2, 9]", "model.frozen=true")) == 0
-    jtt, rwg = (
+    jtt, irm = (
         row.candidates[0].config
-        for row in make_plan(Request(str(grouped.store.folder / "chosen.toml"), methods=["jtt", "rwg"])).rows
+        for row in make_plan(Request(str(grouped.store.folder / "chosen.toml"), methods=["jtt", "irm"])).rows
     )
-    assert (rwg["model"], rwg["training"]) == (jtt["model"], jtt["training"]) and rwg["model"]["frozen"]
+    assert (irm["model"], irm["training"]) == (jtt["model"], jtt["training"]) and irm["model"]["frozen"]
 
 
 def test_a_search_whose_candidates_all_fail_repeats_nothing(grouped):
