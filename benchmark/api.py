@@ -55,10 +55,13 @@ def run(
     device: str | None = None,
     log: str | None = None,
 ) -> pd.DataFrame:
-    """Run a suite to its end, and return the rows of `table.csv`. A failed run leaves NaN.
+    """Train a suite's unfinished runs, write its report, and return its scores as `load_results` does.
 
-    `settings` are what `--set` takes, as Python values: `{"training.steps": 500}`.
-    `data` has a Dataset of (x, y) or (x, y, group) for `train`, `val` and `test`, in place of the suite's data.
+    The keywords are the options of the `run` command, with these differences:
+
+    - `settings` takes the place of `--set`, with Python values: `{"training.steps": 500, "selection": "worst_class"}`.
+    - `data` replaces the suite's data. It maps `train`, `val` and `test` to Datasets of (x, y) or (x, y, group).
+    - Training is local unless `launcher="slurm"`, and the call always waits. A failed run raises no error.
     """
     check_not_hidden("run")
     if data is not None:
@@ -116,7 +119,12 @@ def load_splits(
     data_root: Where | None = None,
     cache: Where | None = None,
 ) -> dict[str, SplitDataset]:
-    """A suite's splits by name: `train`, `validation`, `test_train`, `test_neutral`, `test_anti` and others."""
+    """Return a suite's splits as torch Datasets of (image, label), with float images in [0, 1].
+
+    The keys include `train`, `validation`, `test_train`, `test_neutral` and `test_anti`. Each Dataset has the class
+    names in `classes`, and the tensors `labels`, `shortcuts` (the spurious attribute) and `weights` (how much each
+    example counts in a score). The keywords are as for `run`.
+    """
     check_not_hidden("load_splits")
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
     return {name: SplitDataset(examples, data.info.class_names) for name, examples in data.splits.items()}
@@ -132,9 +140,10 @@ def evaluate(
     data_root: Where | None = None,
     cache: Where | None = None,
 ) -> pd.DataFrame:
-    """Score a model from float images in [0, 1] to class scores: a row a distribution, a column a metric, in percent.
+    """Score a model on a suite's test set. The DataFrame has each distribution's metrics, in percent.
 
-    A module is evaluated on its own device, and left in the mode that it came in.
+    `model` maps float images in [0, 1] to class scores, and does its own normalising. A module is evaluated on its own
+    device, and its training mode is restored. The keywords are as for `run`.
     """
     check_not_hidden("evaluate")
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
@@ -171,11 +180,14 @@ def load_model(
     encoder: Where | None = None,
     trained: str | None = None,
 ) -> Model:
-    """Load a row's chosen setting from a suite's folder of results, or else the `.safetensors` file of one run.
+    """Return a trained `Model`. It needs neither the data nor the cache.
 
-    Results never make us run code, so a plugin's method needs its file named in `plugins`, and a row that
-    builds on the suite's `model.trained` needs that named in `trained`.
-    `selection` is as for `report`. `encoder` is a frozen encoder's file or folder, if that has moved.
+    `path` is a suite's folder of results, and `method` a row of its table, whose selected checkpoint is loaded. `path`
+    may also be one run's `.safetensors` file. `sweep` and `selection` are as for `load_results`.
+
+    Stored results never run code. So name a plugin's file in `plugins`, and repeat the suite's `model.trained` in
+    `trained`. A frozen encoder's weights, and a `timm:` or `hf:` encoder's architecture, are fetched again at the
+    commit that was used. If their files have moved, give the new path as `encoder`.
     """
     load_plugins([os.fspath(file) for file in plugins])
     if Path(path).suffix == MODEL:

@@ -18,14 +18,16 @@ Color = tuple[Byte, Byte, Byte]
 
 @dataclass(frozen=True)
 class Scene:
-    """What `draw` may need beyond the images."""
+    """What `Shortcut.draw` may need besides the images."""
 
     class_names: list[str]
+    """The names of the classes, in order."""
     random: np.random.RandomState
-    """The only source of randomness that keeps the data the same from one preparation to the next."""
+    """A NumPy `RandomState`. Take all randomness from it, so that the data is the same each time it is prepared."""
     split: int
     """0 for training images, 1 for validation, 2 for test."""
     data_root: Path
+    """The folder with the data sets."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,20 +46,24 @@ class ShortcutKind:
 
 @dataclass(frozen=True, kw_only=True)
 class Shortcut(ShortcutKind):
-    """The base of shortcuts that are drawn on images. Unless a subclass says otherwise, value k goes with class k."""
+    """The base class of a shortcut that is drawn on images. By default, value k goes with class k.
+
+    Subclass it as a frozen dataclass, whose fields become keys of `[shortcut]`.
+    """
 
     probability: Probability = 0.9
     """How often a training image has the value that goes with its class."""
 
     def draw(self, images: np.ndarray, values: np.ndarray, scene: Scene) -> np.ndarray:
-        """Give each image its value. Takes and returns uint8 (n, channels, height, width); `images` may be changed."""
+        """Return the images, uint8 (n, channels, height, width), with each one's value drawn. It may work in place."""
         raise InputError(f"{type(self).__name__} lacks a method.\nDefine draw(self, images, values, scene).")
 
     def value_names(self, class_names: list[str]) -> list[str]:
+        """Return the name of each value."""
         return [f"mark of {name}" for name in class_names]
 
     def rates(self, class_names: list[str], distribution: str) -> np.ndarray:
-        """rates[class, value], for `training` or a test distribution: `train`, `neutral` or `anti`."""
+        """Return each value's probability by class, (classes, values), for `training`, `train`, `neutral` or `anti`."""
         count = len(class_names)
         return agreement_rates(range(count), count, self.probability, distribution)
 
@@ -93,7 +99,7 @@ S = TypeVar("S", bound=type[ShortcutKind])
 
 
 def register_shortcut(name: str) -> Callable[[S], S]:
-    """Make a frozen dataclass that extends `Shortcut` available as `shortcut.kind = name`."""
+    """A class decorator that makes a `Shortcut` available as `shortcut.kind = NAME`. Put it above `@dataclass`."""
 
     def decorate(kind: S) -> S:
         if not (isinstance(kind, type) and issubclass(kind, ShortcutKind) and "__dataclass_fields__" in vars(kind)):

@@ -66,18 +66,20 @@ def content_ids(examples: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledImages:
-    """A source's images, before any shortcut. Every sequence has one entry an image."""
+    """What `Source.load` returns. Build it with keywords, of which `images`, `labels` and `class_names` are needed."""
 
     images: Sequence[Any] | np.ndarray | Stored
     """Paths of image files, PIL images, or uint8 pixels: (n, height, width), with any channels first or last."""
     labels: Sequence[int] | np.ndarray
     """Indices into `class_names`."""
     class_names: Sequence[str]
+    """The names of the classes, in order."""
     groups: Sequence[int] | np.ndarray | None = None
-    """Indices into `group_names`: a shortcut that the images already have, such as the background. -1 is none."""
+    """Indices into `group_names`: a natural spurious attribute, such as the background. -1 means unknown."""
     group_names: Sequence[str] = ()
+    """The names of that attribute's values."""
     splits: Sequence[int] | np.ndarray | None = None
-    """0 for training, 1 for validation, 2 for test. A split that is missing is carved from training."""
+    """0 for training, 1 for validation, 2 for test. A missing split is held out from the others."""
     patients: Sequence[Any] | np.ndarray | None = None
     """Images with equal values here stay in one split."""
     originals: Sequence[Any] | np.ndarray | None = None
@@ -91,7 +93,7 @@ class LabelledImages:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """The base of every source. Its fields are the keys of a suite's `[data]` table."""
+    """The base class of a data set. Subclass it as a frozen dataclass, whose fields become keys of `[data]`."""
 
     size: Size = 64
     """Images are brought to this height and width."""
@@ -126,9 +128,9 @@ class Source:
     version: ClassVar[int] = 1
     """Raised when the same files and settings come to give other data."""
     path_keys: ClassVar[tuple[str, ...]] = ()
-    """The fields that are paths. They are relative to the suite file, and never enter an id."""
+    """The names of the fields that are paths. They are relative to the suite file, and change no run's id."""
     group_keys: ClassVar[tuple[str, ...]] = ()
-    """The fields that choose the groups, and change nothing else. Each of several shortcuts may set its own."""
+    """The names of the fields that only choose the groups. Each of several shortcuts may set its own."""
     is_users_own: ClassVar[bool] = False
     drop_copies: ClassVar[bool] = False
     """Whether to keep only one of each set of identical images."""
@@ -136,7 +138,7 @@ class Source:
     """Whether `load` is too heavy to call only for its checks. That needs `files`."""
 
     def load(self, data_root: Path) -> LabelledImages:
-        """List the images. This runs on login nodes too, so give paths and leave the decoding to us."""
+        """Return `LabelledImages`. This runs on login nodes too, so prefer paths to decoded images."""
         raise InputError(f"{type(self).__name__} lacks a method.\nDefine load(self, data_root).")
 
     def fetch(self, data_root: Path) -> None:
@@ -209,7 +211,7 @@ S = TypeVar("S", bound=type[Source])
 
 
 def register_source(name: str) -> Callable[[S], S]:
-    """Make a frozen dataclass that extends `Source` available as `data.source = name`."""
+    """A class decorator that makes a `Source` available as `data.source = NAME`. Put it above `@dataclass`."""
 
     def decorate(source: S) -> S:
         if not (isinstance(source, type) and issubclass(source, Source) and "__dataclass_fields__" in vars(source)):

@@ -66,9 +66,10 @@ def _section(method: type[Method]) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def meaning(method: type[Method], name: str) -> str:
-    """The docstring under the field, in the nearest class that has one."""
-    return next((text for kind in method.__mro__[:-1] if (text := _field_docstrings(kind).get(name))), "")
+def meaning(owner: type, name: str) -> str:
+    """The docstring under the field or attribute, in the nearest class that has one."""
+    ours = (kind for kind in owner.__mro__ if kind.__module__.startswith("shortcut_bench."))
+    return next((text for kind in ours if (text := _field_docstrings(kind).get(name))), "")
 
 
 @cache
@@ -78,7 +79,10 @@ def _field_docstrings(kind: type) -> dict[str, str]:
     found = {}
     for statements in pairwise(definition.body):
         match statements:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+            case (
+                ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]),
+                ast.Expr(value=ast.Constant(value=str(text))),
+            ):
                 found[name] = " ".join(text.split())
     return found
 

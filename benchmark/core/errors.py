@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """Bad input. The message names the file or key, the cause and the cure; the command exits with status 2."""
+    """Raised for bad input. The message gives the cause and the cure, and a command then exits with status 2."""
 
 
 class NotApplicable(Exception):
-    """A method cannot apply to this data. The table shows n/a, with this message as the reason."""
+    """Raise it in `fit` if a method cannot work on this data. The table shows n/a, with the message as the reason."""
 
 
 class RunError(Exception):

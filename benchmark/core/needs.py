@@ -4,13 +4,18 @@ from enum import StrEnum
 
 
 class Need(StrEnum):
-    """In rising order of privilege."""
+    """What a method may ask for besides examples and their classes, from the least information to the most."""
 
     SHORTCUT_DESCRIPTION = "shortcut_description"
+    """The method's setting `words` gets the sentences in the suite's `shortcut.words`."""
     FEW_LABELS = "few_labels"
+    """`task.labeller` gives group labels for 200 examples, or for as many as the method's setting `budget`."""
     VALIDATION_GROUPS = "validation_groups"
+    """The method may read `task.group_validation`."""
     TRAINING_GROUPS = "training_groups"
+    """The method may read `task.train.groups`."""
     SHORTCUT_FREE_DATA = "shortcut_free_data"
+    """In `task.train`, the shortcut is independent of the class. The method is then an oracle."""
 
 
 GROUP_NEEDS = {Need.VALIDATION_GROUPS, Need.TRAINING_GROUPS, Need.SHORTCUT_FREE_DATA}

@@ -14,6 +14,8 @@ class Range(Protocol):
 
 @dataclass(frozen=True)
 class Uniform:
+    """A search range that is sampled uniformly. Values are rounded to three significant digits."""
+
     low: float
     high: float
 
@@ -26,6 +28,8 @@ class Uniform:
 
 @dataclass(frozen=True)
 class LogUniform:
+    """A search range whose logarithm is sampled uniformly. Values are rounded to three significant digits."""
+
     low: float
     high: float
 
@@ -37,6 +41,8 @@ class LogUniform:
 
 
 class Choice:
+    """A search range of equally likely values. Use it for integers too."""
+
     def __init__(self, *options: Any) -> None:
         self.options = options
 

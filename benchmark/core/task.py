@@ -19,15 +19,19 @@ def tensor_digest(tensor: Tensor | None) -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    images: Tensor
-    """uint8, (n, channels, height, width). On the device if it fits there, else in memory or mapped from disk.
+    """A set of labelled examples. `len(split)` counts them."""
 
-    With a frozen encoder they are its features: float32, (n, features).
+    images: Tensor
+    """uint8, (n, channels, height, width), or with a frozen encoder float32 features, (n, features).
+
+    They stay on the CPU if they do not fit the device. Never change them in place.
     """
     labels: Tensor
-    """int64, (n,), on the device."""
+    """The classes: int64, (n,), on the device."""
     n_classes: int
+    """The number of classes."""
     n_shortcuts: int = 1
+    """The number of values of the spurious attribute, or 1 if the split has no group labels."""
     declared_groups: Tensor | None = None
     """Read it as `groups`."""
     weights: Tensor | None = None
@@ -44,7 +48,7 @@ class Split:
 
     @property
     def groups(self) -> Tensor:
-        """label * n_shortcuts + shortcut value."""
+        """Each example's group, `label * n_shortcuts + shortcut`. The method must declare it in `needs`."""
         if self.declared_groups is None:
             raise RunError(
                 "this split's group labels were not declared. Set `needs = {Need.TRAINING_GROUPS}` on the method "
@@ -55,18 +59,18 @@ class Split:
 
     @property
     def shortcuts(self) -> Tensor:
-        """Each example's shortcut value. It must be declared as `groups` must."""
+        """Each example's value of the spurious attribute. It must be declared as `groups` must."""
         return self.groups % self.n_shortcuts
 
     def sampled_by(self, weights: Tensor) -> "Split":
-        """The same examples, drawn in proportion to `weights`. A boolean mask selects a subset without a copy."""
+        """Return the same examples, sampled in proportion to `weights`. A boolean mask selects a subset."""
         weights = weights.detach().to(self.labels.device, torch.float32)
         if weights.shape != self.labels.shape or not (weights.isfinite() & (weights >= 0)).all() or not weights.any():
             raise RunError(f"sampling needs {len(self)} finite weights, none below zero and some above.")
         return self._with_same_images(replace(self, weights=weights))
 
     def balanced_over(self, categories: Tensor) -> "Split":
-        """Give each category that occurs an equal share of the draws, keeping the proportions inside it."""
+        """Return the same examples, with each category sampled equally often. Weights within a category are kept."""
         weights = torch.ones(len(self)) if self.weights is None else self.weights.cpu()
         totals = torch.bincount(categories.cpu(), weights.double())[categories.cpu()]
         return self.sampled_by(torch.where(weights > 0, weights / totals, 0.0).float())
@@ -92,13 +96,14 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class InferredGroups:
-    """A method's guess at the shortcut. A group is a class together with one of these values."""
+    """A method's estimate of the spurious attribute. A group is a class together with one of its values."""
 
     values_of: Callable[[Split], Tensor]
-    """For any split, a value for each example, from its image and its label."""
+    """A function from any split to one integer for each example. It may read the images and the labels."""
     n_values: int
+    """The values run from 0 to `n_values - 1`."""
     select_by: Literal["worst", "mean"] = "worst"
-    """Which of the groups' validation accuracies the rule `inferred_groups` maximises."""
+    """Whether the rule `inferred_groups` maximises the `worst` or the `mean` of the groups' validation accuracies."""
     within_class: bool = False
     """True if a value means nothing across classes: 0 is each class's usual group, and any other is an exception."""
 
@@ -114,20 +119,21 @@ class InferredGroups:
 
 @dataclass(frozen=True, eq=False)
 class Labeller:
-    """It tells the shortcut value of the few examples that a method asks about, and counts them."""
+    """The source of a few group labels: it gives the spurious attribute of the examples that a method picks."""
 
     n_values: int
+    """The number of values of the spurious attribute."""
     budget: int
-    """How many different examples it answers for. Asking about one again is free."""
+    """How many different examples may be asked about before the run fails. Asking about one again is free."""
     _values: Mapping[str, Tensor]
     _asked: set[tuple[str, int]] = field(default_factory=set)
 
     def can_label(self, split: Literal["train", "validation"] = "train") -> Tensor:
-        """A mask of the split's examples. A user's table may leave some groups blank."""
+        """Return a mask of the examples that have a group label. A user's table may leave some blank."""
         return self._values[split] != NO_GROUP
 
     def ask(self, indices: Tensor | Sequence[int], split: Literal["train", "validation"] = "train") -> Tensor:
-        """The shortcut values of these examples of `task.train` or `task.validation`, with -1 for a blank."""
+        """Return the attribute values of these examples of `task.train` or `task.validation`, with -1 for a blank."""
         indices = torch.arange(len(self._values[split]))[torch.as_tensor(indices).cpu()].reshape(-1)
         asked = self._asked | {(split, index) for index in indices.tolist()}
         if len(asked) > self.budget:
@@ -138,10 +144,12 @@ class Labeller:
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """The data that `fit` gets. It has no test set, and only the group labels that the method declares in `needs`."""
+
     train: Split
-    """For a method that needs shortcut-free data, that data."""
+    """The training `Split`."""
     validation: Split
-    """Distributed like the training data."""
+    """Half of the validation set, distributed like `train`. A method that reads it is selected on the other half."""
     declared_group_validation: Split | None = None
     """Read it as `group_validation`."""
     declared_labeller: Labeller | None = None
@@ -149,17 +157,19 @@ class Task:
 
     @property
     def n_classes(self) -> int:
+        """The number of classes."""
         return self.train.n_classes
 
     @property
     def group_validation(self) -> Split:
-        """Held-out examples of every group, with their group labels. No selection rule ever sees them."""
+        """With `Need.VALIDATION_GROUPS`: labelled validation examples of every group, which selection does not use."""
         if self.declared_group_validation is None:
             raise RunError("task.group_validation was not declared. Set `needs = {Need.VALIDATION_GROUPS}`.")
         return self.declared_group_validation
 
     @property
     def labeller(self) -> Labeller:
+        """The `Labeller` of a method that declares `Need.FEW_LABELS`."""
         if self.declared_labeller is None:
             raise RunError("task.labeller was not declared. Set `needs = {Need.FEW_LABELS}`.")
         return self.declared_labeller

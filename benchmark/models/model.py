@@ -22,7 +22,10 @@ from shortcut_bench.nets.placement import device_of
 
 
 class Model(nn.Module):
-    """A finished run's predictor. Called like any module, it takes float images of `image_shape`."""
+    """The torch module that `load_model` returns. It maps float images in [0, 1] to class scores.
+
+    `classes` has the class names in order, and `image_shape` is the shape of one input.
+    """
 
     def __init__(self, path: Path, encoder: Where | None = None, trained: str | None = None) -> None:
         super().__init__()
@@ -41,9 +44,9 @@ class Model(nn.Module):
         return scores
 
     def probabilities(self, images: Any) -> np.ndarray:
-        """(images, classes), for files or PIL images, which are cropped and resized as the suite's were.
+        """Return an array of shape (images, classes). Files or PIL images are cropped and resized as in training.
 
-        A model of a user's features takes an array or a DataFrame of them, or its file.
+        A model that was trained on your own features takes an array, a DataFrame or a file of them.
         """
         if are_features(self.image_shape):
             batches: Iterable[np.ndarray] = feature_batches(
@@ -57,7 +60,7 @@ class Model(nn.Module):
         return torch.cat([torch.zeros(0, len(self.classes)), *scores]).softmax(1).numpy()
 
     def predict(self, images: Any) -> list[str]:
-        """The class names, for what `probabilities` takes."""
+        """Return the most probable class names, for the same inputs as `probabilities`."""
         return [self.classes[index] for index in self.probabilities(images).argmax(1)]
 
     def export(self, path: Where) -> None:

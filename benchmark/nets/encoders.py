@@ -24,7 +24,15 @@ ENCODERS: Registry[EncoderFactory] = Registry(
     dict.fromkeys(("conv", *_FIXED_WIDTHS, "mlp", *IMAGENET), __name__)
     | dict.fromkeys(("timm:NAME", "hf:REPOSITORY"), "shortcut_bench.nets.hub_images"),
 )
-register_encoder = ENCODERS.register
+
+
+def register_encoder(name: str) -> Callable[[EncoderFactory], EncoderFactory]:
+    """A decorator that makes a function `(shape, settings)` available as `model.encoder = NAME`.
+
+    `shape` is (channels, height, width), and `settings` is `[model]`. The function returns a module that maps float
+    images in [0, 1] to flat vectors.
+    """
+    return ENCODERS.register(name)
 
 
 def is_from_hub(encoder: str) -> bool:

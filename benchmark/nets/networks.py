@@ -20,11 +20,13 @@ TOO_LARGE = (RuntimeError, MemoryError, OverflowError, TypeError)
 
 @dataclass(frozen=True)
 class Networks:
-    """Each call makes a new, untrained network (but for an encoder's pretrained weights)."""
+    """The suite's architectures. Each call makes a new network, untrained apart from a pretrained encoder."""
 
     settings: ModelSettings
     image_shape: ImageShape
+    """The shape of one input: (channels, height, width), or (features,)."""
     n_classes: int
+    """The number of classes."""
     pixel_shape: ImageShape = ()
     """Of the images behind a frozen encoder's features. A loaded model has none."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -32,6 +34,7 @@ class Networks:
 
     @property
     def reads_features(self) -> bool:
+        """True if the inputs are feature vectors."""
         return are_features(self.image_shape)
 
     @property
@@ -48,7 +51,7 @@ class Networks:
         return kind_of(self.settings).is_a_classifier
 
     def encoder(self) -> tuple[nn.Module, int]:
-        """An encoder, and the length of its output. Features are at most standardised."""
+        """Return a pair: an encoder, and the length of its output. Features pass through it, at most standardised."""
         if self.reads_features:
             own = self.preprocessing
             is_array = "features" in own and "mean" in own
@@ -60,9 +63,11 @@ class Networks:
         return self if self.learns_features else replace(self, settings=replace(self.settings, head_width=width))
 
     def head(self, inputs: int) -> Head:
+        """Return a head from (n, `inputs`) to logits. Its parts are `hidden` and `last_layer`."""
         return Head(inputs, self.settings.head_width, self.n_classes)
 
     def classifier(self) -> Classifier:
+        """Return a module with an `encoder` and a `head`. Its `features(images)` gives the last layer's input."""
         encoder, n_features = self.encoder()
         return Classifier(encoder, self.head(n_features))
 
@@ -76,6 +81,10 @@ class Networks:
         return classifier
 
     def vae(self, latent_dim: int) -> Vae:
+        """Return a VAE with `encode(images)`, `decode(z)` and a per-example `loss(images, posterior, z, beta)`.
+
+        `encode` gives a posterior with `mean`, `log_variance`, `sample(noise)` and `kl()`.
+        """
         encoder, n_features = self.encoder()
         decoder: nn.Module
         if self.reads_features:

@@ -26,10 +26,12 @@ def load_results(
     selection: str | None = None,
     split: str = "test",
 ) -> pd.DataFrame:
-    """The rows of `table.csv`, worked out afresh from the records, unrounded, with NaN for a hole.
+    """Return the rows of `table.csv` as a DataFrame, unrounded, with NaN for a missing score. It imports no torch.
 
-    `path` is one suite's folder, a results folder with several suites in it, or a list of these to merge. Each suite
-    gives its latest sweep, unless `sweep` is the start of one's id. `selection` and `split` are as for `report`.
+    - `path` is one suite's folder, a results folder with several suites, or a list of these to merge.
+    - `sweep` is a sweep's id or its first characters. By default, each suite gives its latest sweep.
+    - `selection` names a selection rule to use in place of the suite's.
+    - `split="validation"` gives every candidate's validation scores, and no test score.
     """
     folders = [Path(one).expanduser() for one in ([path] if isinstance(path, str | PathLike) else path)]
     suites: dict[str, list[Store]] = {}

@@ -16,14 +16,14 @@ _TICKETS = 2**31
 
 @dataclass(eq=False)
 class Batch:
-    """Each field is gathered when it is first read, so a step pays only for what it uses."""
+    """What a loss gets: a fixed number of examples, sampled with replacement. Fields are gathered when first read."""
 
     indices: Tensor
-    """Where the examples are in the split. One may appear twice."""
+    """The examples' positions in the split. One may appear twice."""
     step: Tensor
-    """How many steps came before this one."""
+    """A tensor with the number of earlier steps."""
     generator: torch.Generator
-    """The stage's own randomness, which checkpoints keep."""
+    """The stage's random generator, whose state is saved for resuming."""
     _split: Split
     _augmentation: str = "none"
     _logged: dict[str, Tensor] = field(default_factory=dict)
@@ -31,30 +31,33 @@ class Batch:
 
     @cached_property
     def images(self) -> Tensor:
-        """Floats in [0, 1], (n, channels, height, width). After a frozen encoder, (n, features)."""
+        """Augmented floats in [0, 1], (n, channels, height, width), or frozen features, (n, features)."""
         return to_float(augment(self._gather(self.indices), self._augmentation, self.generator))
 
     @cached_property
     def labels(self) -> Tensor:
+        """The classes."""
         return self._split.labels[self.indices]
 
     @cached_property
     def groups(self) -> Tensor:
+        """The groups, if the split has true or inferred ones."""
         return self._split.groups[self.indices]
 
     @cached_property
     def shortcuts(self) -> Tensor:
+        """The values of the spurious attribute, if the split has groups."""
         return self.groups % self._split.n_shortcuts
 
     def log(self, name: str, value: Tensor | float) -> None:
-        """Add the value's mean to a curve, which the record keeps and the report draws. A GPU need not wait for it."""
+        """Add the value's mean to a curve in the report. It does not synchronise with the GPU."""
         if name not in self._logged:
             self._logged[name] = torch.zeros(2, device=self.indices.device)
         self._logged[name][0].add_(value.detach().float().mean() if isinstance(value, Tensor) else value)
         self._logged[name][1].add_(1)
 
     def noise_like(self, tensor: Tensor) -> Tensor:
-        """Standard normal noise."""
+        """Return standard normal noise of the tensor's shape, from `generator`."""
         return torch.randn(tensor.shape, generator=self.generator, device=tensor.device)
 
     def unaugmented(self, indices: Tensor) -> Tensor:

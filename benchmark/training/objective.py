@@ -14,19 +14,20 @@ from shortcut_bench.training.batches import Batch
 
 @dataclass(frozen=True)
 class ParameterGroup:
-    """Parameters with an optimiser of their own. Whatever is left out here follows the `[training]` table."""
+    """Parameters with an optimiser of their own. A `weight_decay` or `optimizer` of None follows `[training]`."""
 
     parts: nn.Module | Iterable[nn.Module | nn.Parameter]
+    """A module, or a list of modules and parameters."""
     rate: float = 1.0
-    """As a multiple of the learning rate."""
+    """A multiple of the suite's learning rate."""
     weight_decay: float | None = None
     optimizer: Literal["adam", "adamw", "sgd"] | None = None
     loss: Callable[[Batch], Tensor] | None = None
-    """A method of the objective to minimise in place of `loss`. In a step, each loss has its turn, in order."""
+    """A method of the objective to minimise in place of `loss`. In a step, each loss has one turn, in order."""
     repeats: int = 1
-    """How many updates that turn makes. All but the first draw a new batch."""
+    """The number of updates in that turn, each on its own batch. Groups that share a loss need the same number."""
     betas: tuple[float, float] = (0.9, 0.999)
-    """Of `adam` and `adamw`."""
+    """The betas of `adam` and `adamw`."""
 
     def parameters(self) -> list[nn.Parameter]:
         parts = [self.parts] if isinstance(self.parts, nn.Module | nn.Parameter) else self.parts
@@ -35,10 +36,10 @@ class ParameterGroup:
 
 
 class Objective(nn.Module):
-    """Networks and their loss. The trainer builds it as `Objective(nets, split, **settings)`.
+    """A torch module that holds one stage's networks and their loss. It is built as `(nets, split, **settings)`.
 
-    State that changes while training lives in buffers, updated in place: then checkpoints keep it and CUDA graphs
-    see it.
+    Keep state that changes during training in buffers, and update them in place, so that checkpoints and CUDA graphs
+    include it.
     """
 
     version: ClassVar[int] = 1
@@ -49,10 +50,11 @@ class Objective(nn.Module):
     """The user's classes that went into it, which tell it from a stage with the same key."""
 
     def loss(self, batch: Batch) -> Tensor:
+        """Return the scalar loss of a `Batch`."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(self, batch)")
 
     def parameter_groups(self) -> Sequence[ParameterGroup]:
-        """Define it to give parts of the objective their own rate, optimiser or loss."""
+        """Return a list of `ParameterGroup`, to give some parameters their own rate, optimiser or loss."""
         return [ParameterGroup(self)]
 
     def train(self, mode: bool = True) -> Self:
@@ -61,7 +63,7 @@ class Objective(nn.Module):
 
 
 class CrossEntropy(Objective):
-    """The suite's classifier, trained by empirical risk minimisation."""
+    """The `Objective` of ERM. Its network is the attribute `classifier`."""
 
     def __init__(self, nets: Networks, train: Split) -> None:
         super().__init__()

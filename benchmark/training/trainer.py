@@ -41,12 +41,16 @@ Result = TypeVar("Result")
 
 @dataclass
 class Trainer:
-    """A method calls its public methods, and reads the first four fields."""
+    """What `fit` trains with. It seeds, caches and resumes each stage."""
 
     nets: Networks
+    """The suite's `Networks`."""
     training: TrainingSettings
+    """The run's `[training]` settings, as attributes."""
     seed: int
+    """The run's seed."""
     device: torch.device
+    """The torch device that the run trains on."""
     cache: Path
     capturable: bool = False
     plugin_version: str = ""
@@ -90,11 +94,11 @@ class Trainer:
     ) -> Stage:
         """Train `objective(nets, split, **settings)`, or load it from the cache, and return it frozen.
 
-        length: how long it trains, as a multiple of a plain classifier's length.
-        epochs: a snapshot after this many epochs instead. All snapshots come from one run at a constant rate.
-        training: changes to the training settings. A stage that only finds groups or a code passes
-            `trainer.training.auxiliary`.
-        settings: JSON values, dataclasses, tensors and finished stages. They all enter the key.
+        - `length` is its number of steps, as a multiple of ERM's.
+        - `epochs` instead takes the model after that many epochs. Stages that differ only in this share one run, at a
+          constant learning rate.
+        - `training` is a dictionary of changes to `[training]`. An auxiliary stage passes `trainer.training.auxiliary`.
+        - `settings` may be JSON values, dataclasses, tensors and finished stages. They identify it in the cache.
         """
         config = dataclasses.replace(self.training, **(training or {}))
         if config.class_balanced:
@@ -124,20 +128,20 @@ class Trainer:
         return map_images(network, images, self.device)
 
     def once(self, compute: Callable[[], Result]) -> Result:
-        """Call `compute`. When `fit` is replayed for each stopping point, slow work inside this is not done again."""
+        """Return `compute()`, without computing it again for each checkpoint. Do not change the result."""
         return compute()
 
     def tracked(self, work: str, items: Sequence[Result]) -> Iterator[Result]:
-        """Go through the items, while the run's progress shows `work` and how many are done."""
+        """Iterate over the items, while the progress line shows the text `work` and counts them."""
         for done, item in enumerate(items):
             self.progress(work, done, len(items))
             yield item
 
     def with_groups(self, train: Split, inferred: InferredGroups) -> Split:
-        """The training split with the groups that the method inferred.
+        """Return the training split with these `InferredGroups`.
 
         The benchmark infers them in validation data too, for the rule `inferred_groups`, and reports how well they
-        match the true ones.
+        match the true groups.
         """
         if not isinstance(inferred, InferredGroups):
             raise RunError(f"the groups are a {type(inferred).__name__}. Return InferredGroups(function, n_values).")
@@ -145,11 +149,11 @@ class Trainer:
         return self.inferred[1]
 
     def generator(self, purpose: str) -> torch.Generator:
-        """CPU randomness for use outside the stages. It depends on the seed and `purpose` alone."""
+        """Return a CPU generator for use outside a stage. Its seed depends only on the run's seed and `purpose`."""
         return torch.Generator().manual_seed(seed_from(self.seed, purpose))
 
     def note(self, sentence: str, *, in_terminal: bool = False) -> None:
-        """Add a sentence to the notes under the table. The terminal shows those only on request, or if told here."""
+        """Add a sentence to the notes under the table. `in_terminal` prints it even without `--notes`."""
         self.notes.append(sentence)
         self.terminal_notes += [sentence] * in_terminal
 

@@ -21,19 +21,19 @@ TRUE_GROUPS = "true"
 
 @dataclass(frozen=True)
 class GroupSource(ABC):
-    """Subclass it as a frozen dataclass, whose fields are its settings. A method may extend one too."""
+    """The base class of a way to infer groups. Subclass it as a frozen dataclass, whose fields are its settings."""
 
     source_name: ClassVar[str]
     source_label: ClassVar[str]
     version: ClassVar[int] = 1
     capturable: ClassVar[bool] = False
     needs: ClassVar[Collection[Need]] = ()
-    """Only what gives no full set of group labels: a few labels, or a description of the shortcut."""
+    """It may hold `Need.FEW_LABELS` or `Need.SHORTCUT_DESCRIPTION`, and no other need."""
     needs_pixels = False
 
     @abstractmethod
     def infer_groups(self, task: "Task", trainer: "Trainer") -> "InferredGroups":
-        """Train whatever it takes, and return a function from a split to each example's guessed shortcut value."""
+        """Train any stages that it needs, and return `InferredGroups`."""
 
     def grouped(self, task: "Task", trainer: "Trainer") -> "Split":
         """The training split, with the inferred groups."""
@@ -57,7 +57,7 @@ S = TypeVar("S", bound=type[GroupSource])
 
 
 def register_group_source(name: str, *, label: str | None = None) -> Callable[[S], S]:
-    """Make it available as `--methods NAME+METHOD`, with any method that needs group labels."""
+    """A class decorator that makes a `GroupSource` available as `--methods NAME+METHOD`."""
 
     def decorate(source: S) -> S:
         if not re.fullmatch(NAME_PATTERN, name) or name == TRUE_GROUPS:

@@ -26,22 +26,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """Subclass it as a frozen dataclass. The fields are the method's settings, `methods.<name>.<field>`."""
+    """The base class of every method. Subclass it as a frozen dataclass, whose fields are its hyperparameters.
+
+    Set the attributes below without a type annotation, since an annotated name becomes a field.
+    """
 
     name: ClassVar[str]
     label: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when a built-in method's results change. A plugin's source code is its version."""
     needs: ClassVar[Collection[Need]] = ()
-    """What it is given beyond images and labels. Tables mark it."""
+    """A set of `Need` values: what it is given besides examples and their classes. Tables mark it."""
     capturable: ClassVar[bool] = False
-    """True if its steps read no Python state that changes, and draw only from `batch.generator`."""
+    """True allows CUDA graphs. Its losses must read no changing Python state, and use only `batch.generator`."""
     rule: ClassVar[str | None] = None
-    """Its own selection rule. With None it follows the suite's, or `auto` if it is given group labels anyway."""
+    """Its own selection rule. With None it follows the suite's, or `auto` if it is given group labels anyway.
+
+    For `inferred_groups`, call `trainer.with_groups` or set `trainer.own_score`.
+    """
     rule_without_groups = "worst_class"
-    """Its selection rule in the leaderboard's regime that has no group labels."""
+    """Its selection rule where `--protocol board` allows no group labels, or if it has only a few."""
     search_space: ClassVar[Mapping[str, Range | None]] = {}
-    """Ranges for a random search, besides those of its `tuned` fields: of fields, or of `training.<field>`."""
+    """Search ranges by name, besides those of its `tuned` fields. A name is a field or `training.KEY`."""
     training_defaults: ClassVar[Mapping[str, Any]] = {}
     """Keys of `[training]` that are part of the method. A suite that states them wins."""
     family: ClassVar[str] = ""
@@ -53,30 +59,30 @@ class Method(ABC):
     always_balanced = False
     """True if its classifier weighs the classes equally whatever `training.class_balanced` says. Tables mark it."""
     bibtex = ""
-    """A plugin's own BibTeX entry, which reports copy into references.bib."""
+    """The BibTeX entry of a plugin's paper, which reports copy into `references.bib`."""
     needs_pixels = False
-    """True if it looks inside its input, and so does not apply to a frozen encoder's features."""
+    """True if it cannot work on frozen features. It is then n/a on them."""
     compares_shortcut_values = False
-    """True if it takes a shortcut value to mean the same in every class. In a pair, it is then given such values."""
+    """True if it takes an attribute value to mean the same in every class. A pair then gives it such values."""
     refit_on_both = False
-    """True to call `fit` once more after selection has scored it, with both halves of the validation set."""
+    """True calls `fit` once more after model selection, with both halves of the validation set."""
 
     @abstractmethod
     def fit(self, task: "Task", trainer: "Trainer") -> "nn.Module":
-        """Return a predictor: a module from float images in [0, 1], (n, c, h, w), to class scores, (n, classes).
+        """Train, and return a predictor: a module from float images in [0, 1], or features, to class scores.
 
-        It may be called many times, and must ask for the same stages each time. docs/extending.md says when.
+        It is called again for each checkpoint, and must ask for the same stages each time.
         """
 
     def blank(self, nets: "Networks") -> "nn.Module":
-        """An untrained predictor that the saved weights fit. Buffers take the saved shapes.
+        """Return an untrained predictor to load the saved weights into. Buffers take the saved shapes.
 
-        It need not be defined if `fit` returns a part of a stage whose settings are plain values.
+        It is not needed if `fit` returns the suite's classifier, or a part of a stage whose settings are plain values.
         """
         return nets.classifier()
 
     def cost(self) -> float:
-        """A guess at its work, in plain classifiers. It only guides how runs are packed into jobs."""
+        """Estimate its training time as a multiple of ERM's. This only affects how runs are packed into jobs."""
         return 1.0 if self.trains else 0.0
 
 
@@ -122,7 +128,7 @@ def search_space_of(method: type[Method]) -> dict[str, Range | Multiples]:
 
 
 def register(name: str, *, label: str | None = None) -> Callable[[M], M]:
-    """Make a method available as `--methods NAME`. Tables show its label."""
+    """A class decorator that makes a `Method` available as `--methods NAME`. Tables show `label`."""
 
     def decorate(method: M) -> M:
         if not re.fullmatch(NAME_PATTERN, name) or name == "all":

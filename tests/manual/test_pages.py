@@ -6,16 +6,20 @@ import re
 import runpy
 import sys
 from collections import Counter
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
+import shortcut_bench
+from shortcut_bench import testing
 from shortcut_bench.cli.dispatch import COMMANDS
+from shortcut_bench.methods.shared.method import METHODS
 
 CHECKOUT = Path(__file__).parents[2]
 DOCS = sorted((CHECKOUT / "docs").rglob("*.md"))
-PAGES = [CHECKOUT / "README.md", *DOCS, CHECKOUT / "results/published/README.md"]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *DOCS, CHECKOUT / "results/published/README.md"]
 
 
 def prose(page):
@@ -66,19 +70,26 @@ def test_one_table_has_every_command():
     assert sorted(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) == sorted(COMMANDS)
 
 
-@pytest.fixture(scope="module")
-def script():
-    return runpy.run_path(str(CHECKOUT / "scripts/write_settings_page.py"))
+@pytest.fixture
+def writer(monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "scripts")
+    return lambda name: import_module(f"write_{name}_page")
 
 
-def test_the_settings_page_is_current(script):
-    assert script["PAGE"].read_text("utf-8") == script["page"](), "Run python scripts/write_settings_page.py."
+@pytest.mark.parametrize("name", ["settings", "reference"])
+def test_a_generated_page_is_current(writer, name):
+    script = writer(name)
+    assert script.PAGE.read_text("utf-8") == script.page(), f"Run python scripts/write_{name}_page.py."
 
 
-def test_every_setting_has_a_docstring(script):
-    methods = map(script["METHODS"].get, script["METHODS"].built_in)
-    settings = [(method, field.name) for method in methods for field in dataclasses.fields(method)]
-    assert settings and [setting for setting in settings if not script["meaning"](*setting)] == []
+def test_every_setting_has_a_docstring(writer):
+    settings = [(method, f.name) for method in map(METHODS.get, METHODS.built_in) for f in dataclasses.fields(method)]
+    assert settings and [setting for setting in settings if not writer("settings").meaning(*setting)] == []
+
+
+def test_the_reference_has_every_exported_name():
+    headings = re.findall(r"^### `(\w+)`", (CHECKOUT / "docs/reference.md").read_text("utf-8"), re.MULTILINE)
+    assert sorted(headings) == sorted([*shortcut_bench.__all__, *testing.__all__])
 
 
 def test_the_script_behind_the_memory_table_trains(tmp_path, monkeypatch, capsys):

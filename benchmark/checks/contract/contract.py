@@ -46,7 +46,10 @@ class _Interruption(BaseException):
 
 
 def check_method(method: str | type[Method], **settings: Any) -> None:
-    """Raise AssertionError, with the cause and the cure, unless this registered method keeps the contract."""
+    """Train a registered method on toy data, and raise AssertionError if the benchmark could not rely on it.
+
+    Import it from `shortcut_bench.testing`. `method` is a name or a class, and `settings` are its hyperparameters.
+    """
     kind = METHODS.get(method) if isinstance(method, str) else method
     _require("name" in vars(kind), f"{kind.__name__} is not registered. Decorate it with @register(NAME).")
     instance = parse(kind, settings, f"methods.{kind.name}")

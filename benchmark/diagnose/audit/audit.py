@@ -29,11 +29,15 @@ def audit(
     force: bool = False,
     **options: Any,
 ) -> Audit:
-    """Find which attributes a model's score moves with. Files are written only if `out` names a folder.
+    """Find which of the `attributes` a model's score depends on. Files are written only if `out` names a folder.
 
-    `table` is a DataFrame, or one or more files. In its place, `images` names class folders, or `data` has torch
-    Datasets as for `run`. The other keywords are the command's options, such as `label_column`, `score_column`,
-    `model` (which may be a torch module), `patient_column` and `classes`.
+    Give the examples as a `table` (a DataFrame, or one or more files), as class folders in `images`, or as Datasets in
+    `data`, as for `run`. A Dataset's groups are the attribute `group`. The other keywords are the options of the
+    `audit` command, such as `label_column`, `score_column`, `patient_column`, `classes` and `model`, which may be a
+    torch module.
+
+    The result has the sentences `answer` and `worst_group`, the DataFrames `attributes` (`audit.csv`) and `groups`
+    (`groups.csv`), and the lists `notes` and `warnings`.
     """
     names, unbinned = names_in(attributes), names_in(unbinned)
     _check_request(names, unbinned, options)

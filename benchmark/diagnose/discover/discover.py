@@ -41,9 +41,10 @@ def discover(
     force: bool = False,
     **options: Any,
 ) -> Discovery:
-    """Find the images that a model fails on. Files are written only if `out` names a folder.
+    """Find the slices of images on which a model fails. Files are written only if `out` names a folder.
 
-    The examples and the model are given as for `audit`, and the other keywords are the command's options.
+    Give the examples and the model as for `audit`. The other keywords are the options of the `discover` command. The
+    result has the sentence `answer`, the DataFrames `slices` and `images`, and the lists `notes` and `warnings`.
     """
     out = absolute(out) if out else None
     if (
