@@ -8,6 +8,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folder
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.notes import Note
+from shortcut_bench.core.overrides import flattened
 from shortcut_bench.leaderboard.stored import Published
 from shortcut_bench.reporting.results.findings import Findings
 from shortcut_bench.reporting.tables.captions import value_text
@@ -65,7 +66,7 @@ def note_on_pixels(found: Findings, published: Published) -> list[Note]:
 
 def _differences(found: Findings, published: Published) -> Iterator[tuple[str, Any, Any]]:
     ours, theirs = (
-        _flat({"data": variant.data, "shortcut": variant.shortcut})
+        flattened({"data": variant.data, "shortcut": variant.shortcut})
         for variant in (found.variant, published.suite.plan.variants[0])
     )
     keys = [key for key in ours if key in theirs and key not in _NO_PART_OF_THE_TASK]
@@ -89,14 +90,7 @@ def _terms(row: Row) -> Iterator[dict[str, Any]]:
             model = {"weights": f"those with the digest {model['contents']}"} | {
                 key: value for key, value in model.items() if key not in ("encoder", "weights", "contents")
             }
-        yield _flat({"model": model, "training": {key: training[key] for key in _BUDGET if key in training}})
-
-
-def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat
+        yield flattened({"model": model, "training": {key: training[key] for key in _BUDGET if key in training}})
 
 
 def _shown(value: Any) -> str:

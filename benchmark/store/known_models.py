@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from shortcut_bench.core.console import warn
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.hashing import digest
 
@@ -42,12 +41,6 @@ class KnownModels:
         fits: dict[str, bool] = {}
         for name, theirs in sorted(met, key=lambda each: (len(each[0]), each[0])):
             fits[name] = fits.get(name, True) and are_close(answers, theirs)
-        plans = (path for folder in self.folders for path in folder.glob("sweeps/*.json"))
-        if not fits and any(contents.encode() in path.read_bytes() for path in plans):
-            warn(
-                "these results do not say what your trained model answered, so we take it to be unchanged. "
-                "If its quantized or frozen weights, or a file that it reads, have changed, add --rerun all."
-            )
         unused = digest([list(answers), sorted(fits)]) + contents if contents in fits else contents
         self._planned.append((next((name for name, is_same in fits.items() if is_same), unused), answers))
         return self._planned[-1][0]
