@@ -49,7 +49,10 @@ def inferred_groups(trainer: "Trainer", kind: type[Groups]) -> Groups:
     return trainer.inferred[0]
 
 
-_BUILT_IN = ("jtt", "xrm", "eiil", "george", "spare", "ula", "cnc", "fg_ccdb", "shallow_first", "discover", "words")
+_BUILT_IN = (
+    *("jtt", "xrm", "eiil", "george", "spare", "ula", "cnc", "fg_ccdb"),
+    *("shallow_first", "discover", "words", "few_labels"),
+)
 GROUP_SOURCES: Registry[type[GroupSource]] = Registry(
     "source of groups", {name: f"shortcut_bench.methods.{name}" for name in _BUILT_IN}
 )

@@ -96,7 +96,7 @@ _BUILT_IN = (
     *("self", "dpe"),
     *("lisa", "logit_adjustment", "irm", "vrex", "dann"),
     *("zero_shot", "orth_cali"),
-    "shallow_first",
+    *("shallow_first", "few_labels"),
     "my_model",
 )
 METHODS: Registry[type[Method]] = Registry("method", {name: f"shortcut_bench.methods.{name}" for name in _BUILT_IN})

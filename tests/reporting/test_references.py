@@ -35,8 +35,7 @@ def test_the_entries_are_those_of_the_rows_shown_and_their_data(store):
 
 
 def test_bibtex_reads_every_entry_without_a_warning(store):
-    models = [Model("+".join(METHODS), label="All"), Model("mine", bibtex=OWN)]
-    write_sweep(store, models, 1, 8, source={"hospitals": DATA})
+    write_sweep(store, [Model("mine", bibtex=LIBRARY + OWN)], 1, 8)
     report(store)
     body = r"Text.\nocite{*}\bibliographystyle{plain}\bibliography{references}"
     typeset(store.folder, body)

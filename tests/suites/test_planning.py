@@ -181,7 +181,7 @@ def test_a_bare_word_stays_text(word):
 
 def test_a_plan_says_which_methods_always_balance_the_classes():
     rows = make_plan(Request(methods=["all"])).rows
-    later = {"dfr", "eiil", "spare", "ula", "self", "dpe", "logit_adjustment", "shallow_first"}
+    later = {"dfr", "eiil", "spare", "ula", "self", "dpe", "logit_adjustment", "shallow_first", "few_labels"}
     assert {row.method for row in rows if row.always_balanced} == {"afr", "xrm", "chroma_swap", *later}
 
 

@@ -1,0 +1,118 @@
+"""Spreading a few labels of an attribute to every example, with a linear probe that chooses which to ask for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from shortcut_bench.core.data import NO_GROUP
+
+_DIRECTIONS, _RIDGE = 256, 1e-3
+_FEATURES_VARIANCE, _CLASS_VARIANCE = 30.0, 10.0
+"""Of the probe's Gaussian prior: how much the features, and a class's own threshold, may move its logits."""
+_ROUNDS = 8
+_DOUBTFUL_SHARE, _DOUBTFUL_ASKED = 0.05, 0.7
+"""The first round asks mostly about each class's least sure examples, where its rare groups are."""
+
+
+class Spreader:
+    """Ask for the values of `next_questions`, give them to `learn`, and repeat. `values` then labels any example."""
+
+    def __init__(self, points: Tensor, labels: Tensor, n_classes: int, generator: torch.Generator) -> None:
+        self.labels, self._n_classes, self._generator = labels, n_classes, generator
+        self.answers = torch.full_like(labels, NO_GROUP)
+        self.may_ask = torch.ones_like(labels, dtype=torch.bool)
+        self._mean = points.mean(0)
+        spreads, directions = _principal_components(points - self._mean)
+        reduced = (points - self._mean) @ directions
+        self._margins = _held_out_margins(reduced / spreads.norm(), labels, n_classes)
+
+        # Halfway to whitening: an attribute need not lie along the leading directions, and the last are mostly noise.
+        classes, halved = F.one_hot(labels, n_classes).float(), reduced / spreads.sqrt()
+        class_means = classes.T @ halved / classes.sum(0).clamp_min(1)[:, None]
+        scale = (_FEATURES_VARIANCE / (halved - class_means[labels]).square().sum(1).mean().clamp_min(1e-12)).sqrt()
+        self._along, self._class_means = scale * directions / spreads.sqrt(), scale * class_means
+        self._inputs = self._probe_inputs(points, labels)
+        self._probe: LogisticRegression | None = None
+
+    def ask_in_rounds(self, ask: Callable[[Tensor], Tensor], budget: int) -> None:
+        """`ask` gives the values of the examples with these indices."""
+        for count in np.diff(np.linspace(0, budget, _ROUNDS + 1).round()).astype(int).tolist():
+            if len(indices := self.next_questions(count)):
+                self.learn(indices, ask(indices))
+
+    def next_questions(self, count: int) -> Tensor:
+        """The indices of the examples whose values would teach the most. The classes take turns."""
+        doubts = self._doubts()
+        turns = torch.full((len(self.labels),), torch.inf)
+        for label in self.labels[self.may_ask].unique():
+            own = (self.may_ask & (self.labels == label)).nonzero()[:, 0]
+            # Sorting by weight over an exponential draw samples in proportion to the weights, without replacement.
+            keys = doubts[own] / torch.empty(len(own), dtype=doubts.dtype).exponential_(generator=self._generator)
+            turns[own[keys.argsort(descending=True)]] = torch.arange(len(own)) + self._random(len(own))
+        return turns.argsort()[: min(count, int(self.may_ask.sum()))]
+
+    def learn(self, indices: Tensor, values: Tensor) -> None:
+        """`NO_GROUP` stands for an example whose value could not be told."""
+        self.answers[indices], self.may_ask[indices] = values, False
+        known = self.answers != NO_GROUP
+        if len(self.answers[known].unique()) > 1:
+            probe = LogisticRegression(fit_intercept=False, max_iter=1000)
+            self._probe = probe.fit(self._inputs[known].numpy(), self.answers[known].numpy())
+
+    @property
+    def has_learnt(self) -> bool:
+        """False until the answers hold two different values."""
+        return self._probe is not None
+
+    def values(self, points: Tensor, labels: Tensor) -> Tensor:
+        """The probe's guesses."""
+        assert self._probe
+        return torch.from_numpy(self._probe.predict(self._probe_inputs(points, labels).numpy()))
+
+    def own_values(self) -> Tensor:
+        """Of the examples that it was built on: the answers, and the probe's guesses for the rest."""
+        assert self._probe
+        guesses = torch.from_numpy(self._probe.predict(self._inputs.numpy()))
+        return torch.where(self.answers == NO_GROUP, guesses, self.answers)
+
+    def _probe_inputs(self, points: Tensor, labels: Tensor) -> Tensor:
+        within_class = (points - self._mean) @ self._along - self._class_means[labels]
+        return torch.cat([within_class, _CLASS_VARIANCE**0.5 * F.one_hot(labels, self._n_classes)], 1)
+
+    def _doubts(self) -> Tensor:
+        """Each example's weight in the draw of the next questions."""
+        if self._probe:
+            chances = torch.from_numpy(self._probe.predict_proba(self._inputs.numpy())).double()
+            return (1 - chances.square().sum(1)) ** 4 + 1e-20
+        weights = torch.empty(len(self.labels), dtype=torch.float64)
+        for label in self.labels.unique():
+            own = self.labels == label
+            is_doubtful = self._margins[own] <= self._margins[own].quantile(_DOUBTFUL_SHARE)
+            weights[own] = (1 - _DOUBTFUL_ASKED) + is_doubtful.double() * _DOUBTFUL_ASKED / _DOUBTFUL_SHARE
+        return weights
+
+    def _random(self, count: int) -> Tensor:
+        return torch.rand(count, generator=self._generator)
+
+
+def _principal_components(centred: Tensor) -> tuple[Tensor, Tensor]:
+    """The standard deviations, and the directions as columns."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        _, spreads, directions = torch.svd_lowrank(centred, min(_DIRECTIONS + 44, *centred.shape), niter=3)
+    kept = int((spreads[:_DIRECTIONS] >= 1e-4 * spreads[0]).sum())
+    return spreads[:kept].clamp_min(1e-12) / len(centred) ** 0.5, directions[:, :kept]
+
+
+def _held_out_margins(points: Tensor, labels: Tensor, n_classes: int) -> Tensor:
+    """How far each example's class leads, for a class-balanced ridge regression that was fitted without it."""
+    inputs, is_own = F.pad(points, (0, 1), value=1.0).double(), F.one_hot(labels, n_classes).bool()
+    weights = 1 / torch.bincount(labels)[labels].double() / n_classes
+    solved = torch.linalg.solve((inputs.T * weights) @ inputs + _RIDGE * torch.eye(inputs.shape[1]), inputs.T).T
+    leverages = ((solved * inputs).sum(1) * weights)[:, None]
+    scores = (solved @ (inputs.T @ (weights[:, None] * is_own)) - leverages * is_own) / (1 - leverages)
+    return scores[is_own] - scores.masked_fill(is_own, -torch.inf).amax(1)
