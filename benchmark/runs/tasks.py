@@ -12,7 +12,9 @@ from torch import Tensor
 from shortcut_bench.core.data import (
     GROUP_FIT,
     GROUP_SELECT,
+    NO_GROUP,
     SHORTCUT_FREE_TRAIN,
+    TEST_PREFIX,
     TRAIN,
     VALIDATION,
     Examples,
@@ -89,17 +91,27 @@ class Tasks:
 
     @property
     def n_shortcuts(self) -> int:
-        info = self.data.info
-        return len(info.shortcut_names if self.labelled is None else info.parts[self.labelled].value_names)
+        return max(1, len(self._known_values()))
+
+    def _known_values(self) -> np.ndarray:
+        """A method never learns of a value that only the test set has, not even from their number."""
+        splits = (own for name, own in self.data.splits.items() if not name.startswith(TEST_PREFIX))
+        values = [with_labels_of(own, self.data.info, self.labelled).shortcuts for own in splits]
+        return np.setdiff1d(np.concatenate(values), NO_GROUP)
+
+    def _values(self, name: str) -> Tensor:
+        values = with_labels_of(self._parts[name], self.data.info, self.labelled).shortcuts
+        return torch.tensor(np.where(values == NO_GROUP, NO_GROUP, np.searchsorted(self._known_values(), values)))
 
     def for_needs(
         self, needs: Collection[Need], *, both_halves: bool = False, budget: int = USUAL_BUDGET
     ) -> WatchedTask:
         """`validation` is the half that selection can leave out. `both_halves` is for a final refit."""
-        if _LABEL_NEEDS & set(needs) and self.n_shortcuts < 2:
-            raise NotApplicable("it needs group labels, and this data has none")
         for need in sorted(self.data.info.unavailable.keys() & set(needs)):
             raise NotApplicable(self.data.info.unavailable[need])
+        if _LABEL_NEEDS & set(needs) and not (self.data.info.has_groups and self.n_shortcuts > 1):
+            found = "only the test set has two groups" if self.data.info.has_groups else "this data has none"
+            raise NotApplicable(f"it needs group labels, and {found}")
         train = SHORTCUT_FREE_TRAIN if Need.SHORTCUT_FREE_DATA in needs else TRAIN
         can_halve = 0 < in_fitting_half(self.data).mean() < 1
         halves = [half_for(half, self.labelled) for half in (GROUP_FIT, GROUP_SELECT)]
@@ -131,13 +143,10 @@ class Tasks:
         vars(split)["images_digest"] = "/".join(info.split_digests.get(word, word) for word in name.split("/"))
         if not with_groups:
             return split
-        return split.grouped_by(torch.tensor(with_labels_of(examples, info, self.labelled).shortcuts), self.n_shortcuts)
+        return split.grouped_by(self._values(name), self.n_shortcuts)
 
     def _labeller(self, train: str, validation: str, budget: int) -> Labeller:
-        values = {
-            name: torch.tensor(with_labels_of(self._parts[part], self.data.info, self.labelled).shortcuts)
-            for name, part in (("train", train), ("validation", validation))
-        }
+        values = {"train": self._values(train), "validation": self._values(validation)}
         return Labeller(self.n_shortcuts, budget, values, self.asked)
 
     def _shrunk(self, name: str, side: int) -> Tensor:

@@ -28,8 +28,8 @@ from shortcut_bench.store.cache.arrays import Writer, cached
 _SAVE = "Save one row of numbers for each example: np.save(FILE, np.asarray(features, np.float32))."
 _LIKE_A_NUMBER = re.compile(r"[-+−$€£]?\.?\d[\d.,' ]*(%|[eE][-+]?\d+)?")
 _VECTOR_AS_TEXT = re.compile(r"\[\s*[-+.\d].*]\s*", re.DOTALL)
-_FEWEST_MEASUREMENTS = 16
-"""Two rows that agree in this many fractional numbers are copies."""
+_FEWEST_MEASUREMENTS, _MOST_CODES = 16, 10
+"""Two rows are copies if they agree in this many columns of numbers, each with more values than codes have."""
 _SAFE_IN_FLOAT32 = 1000
 """While a mean is within this many standard deviations of 0, float32 keeps four digits of the differences."""
 
@@ -48,7 +48,7 @@ class ArrayRows(FeatureRows):
         return int(open_array(next(iter(self.rows))).shape[1])
 
     def contents(self) -> np.ndarray:
-        coarsest = np.result_type(np.float32, min((open_array(path).dtype for path in self.rows), key=_size))
+        coarsest = _coarsest(open_array(path).dtype for path in self.rows)
         return np.concatenate([content_ids(batch.astype(coarsest) + 0) for batch in self.batches()])
 
     def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe, list[str]]:
@@ -59,7 +59,7 @@ class ArrayRows(FeatureRows):
         is_spoilt = (spread > 0) & (
             (abs(moments.mean) > _SAFE_IN_FLOAT32 * spread) | (abs(np.log10(spread + 1e-99)) > 18)
         )
-        if is_spoilt.any() and any(_size(open_array(path).dtype) > 4 for path in self.rows):
+        if is_spoilt.any() and not all(np.can_cast(open_array(path).dtype, np.float32) for path in self.rows):
             scaling, stem = {"standardised": scaling}, stem.with_name(f"decoded-{digest([stem.name, scaling])}")
         recipe = {"features": self.rough_width, **scaling}
         cached(stem, lambda writer: writer.stream("features", len(self), (_single(b, recipe) for b in self.batches())))
@@ -98,13 +98,14 @@ class ColumnRows(FeatureRows):
 
     def contents(self) -> np.ndarray | None:
         ids: list[np.ndarray] = []
+        typed = (next(sheet.frames(dict.fromkeys(self.columns, ""), 1)) for sheet in self.rows if sheet.is_parquet)
+        coarsest = _coarsest([np.dtype(float), *(np.asarray(row[name].iloc[0]).dtype for row in typed for name in row)])
         for frame in self._frames():
             blocks = [_numbers(frame[name]) for name in self.columns if name not in self.categories]
-            numbers = np.nan_to_num(np.hstack([np.zeros((len(frame), 0)), *blocks])) + 0
-            is_array = any(block.shape[1] > 1 for block in blocks)
-            if not (ids or is_array or (numbers % 1).any(axis=0).sum() >= _FEWEST_MEASUREMENTS):
+            measurements = (len(np.unique(block)) > _MOST_CODES for block in blocks)
+            if not (ids or any(block.shape[1] > 1 for block in blocks) or sum(measurements) >= _FEWEST_MEASUREMENTS):
                 return None
-            ids.append(content_ids(numbers))
+            ids.append(content_ids(np.nan_to_num(np.hstack(blocks)).astype(coarsest) + 0))
         return np.concatenate(ids)
 
     def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe, list[str]]:
@@ -179,9 +180,9 @@ def _as_matrix(array: np.ndarray, name: object) -> np.ndarray:
     return array
 
 
-def _size(dtype: np.dtype) -> int:
-    """Of the float that holds it exactly."""
-    return np.result_type(np.float32, dtype).itemsize
+def _coarsest(types: Iterable[np.dtype]) -> np.dtype:
+    """The type to compare rows in, since a copy may have been saved with fewer digits."""
+    return min((own for own in types if own.kind == "f"), key=lambda own: own.itemsize, default=np.dtype(np.int64))
 
 
 def _finite(features: np.ndarray, rows: np.ndarray, name: object) -> np.ndarray:
@@ -241,7 +242,10 @@ class _Moments:
 
     def scaling(self) -> Recipe:
         """A column that is constant, but for its last bit, gets the scale 1."""
-        scale = np.where(self.spread > np.spacing(abs(self.mean)) / 2, self.spread, 1)
+        last_bit = np.spacing(size := abs(self.mean))
+        for mean in self.mean[(size >= 2**53) & (size <= 2**64) & (self.spread < 1000 * last_bit)]:
+            raise InputError(f"a feature is near {mean:.3g}, where float64 blurs its values.\nSubtract the smallest.")
+        scale = np.where(self.spread > last_bit / 2, self.spread, 1)
         return {"mean": self.mean.tolist(), "scale": scale.tolist()}
 
 
@@ -265,7 +269,7 @@ class _Survey:
         self.width, self.rows = numbers.shape[1], self.rows + len(cells)
         may_be_words = self.is_codes or cells.dtype.kind not in "fiu"
         if may_be_words and self.width == 1 and sum(map(len, self.first_cells)) <= MAX_CATEGORIES:
-            texts = cell.as_texts(cells if np.isnan(numbers).any() else cells[:1]).drop_duplicates()
+            texts = cell.as_texts(cells[:1] if np.isfinite(numbers).all() else cells).drop_duplicates()
             self.first_cells = [pd.concat([*self.first_cells, texts]).drop_duplicates()]
 
     def recipe(self) -> Recipe:
@@ -277,7 +281,8 @@ class _Survey:
         if len(words) > (MAX_CATEGORIES if self.is_codes else min(MAX_CATEGORIES, max(20, self.rows / 3))):
             raise InputError(
                 f"the column {self.name!r} has too many distinct words to be categories: {len(words):,} or more.\n"
-                "If it is an id, a date or free text, make it numbers or take it out of data.feature_columns."
+                "If it is an id, a date or free text, make it numbers or take it out of data.feature_columns. "
+                "Save a vector as [0.1, 0.2], which its tolist() gives."
             )
         cell.refuse_alike(self.first_cells[0], [text for text in self.first_cells[0] if text in words])
         return {"name": self.name, "categories": cell.in_order(words) + ([""] if blanks else [])}
@@ -323,7 +328,7 @@ def _width(column: Recipe) -> int:
 def _numbers(cells: pd.Series, width: int | None = None) -> np.ndarray:
     """(rows, width), with NaN for what is no number. A cell may hold a vector, as a list or as text in brackets."""
     first = next((each for each in cells if not isinstance(each, str | None) or each), "")
-    if isinstance(first, bool | np.bool_):
+    if isinstance(first, bool | np.bool_) or cells.dtype.kind in "mM":  # Truths and times are words, as in CSV.
         return np.full((len(cells), 1), np.nan)
     if (width or 1) == 1 and pd.api.types.is_scalar(first) and not _VECTOR_AS_TEXT.fullmatch(str(first)):
         return cell.as_numbers(cells)[:, None]
@@ -332,7 +337,7 @@ def _numbers(cells: pd.Series, width: int | None = None) -> np.ndarray:
     place = f"{cell.place_of(cells, int(lengths.argmax()))}: the vector"
     check_limit(place, lengths.max(), "or more numbers", MAX_FEATURES, "Use fewer features.")
     is_unlike = lengths != (width or max(1, lengths.max()))
-    cure = f"Give each row a whole, flat list: the limit is one level of brackets. {fill_in()}"
+    cure = f"Give each row a whole, flat list, as tolist() does: the limit is one level of brackets. {fill_in()}"
     cell.refuse(cells, is_unlike, "which is not a vector like the others", cure)
     return np.stack(vectors)
 

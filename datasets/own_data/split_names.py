@@ -23,6 +23,8 @@ SKIP = -1
 Paths = str | tuple[str, ...]
 BySplit = dict[str, Paths]
 _SHARD = re.compile(r"[-_]\d+-of-\d+.*|\..*")
+_WORD = r"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{}(set|data)?)((?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+"""As `test` is in `x_test2`, `MyTestFile` and `testset`."""
 
 
 def known_splits(stated: Mapping[str, str]) -> dict[str, int]:
@@ -75,8 +77,8 @@ def files_and_splits(paths: Paths | BySplit, known: Mapping[str, int], where: st
 
 def _named_splits(files: Sequence[Path], known: Mapping[str, int]) -> dict[Path, str]:
     common = os.path.commonpath([file.absolute() for file in files])
-    names = {file: file.absolute().relative_to(common).as_posix().casefold() for file in files}
-    found = {file: _words_in(name, known) for file, name in names.items()}
+    names = {file: file.absolute().relative_to(common).as_posix() for file in files}
+    found = {file: words_in(name, known) for file, name in names.items()}
     if not any(found.values()):
         return dict.fromkeys(files, "")
     whole_names: dict[str, dict[str, str]] = {}
@@ -87,7 +89,7 @@ def _named_splits(files: Sequence[Path], known: Mapping[str, int]) -> dict[Path,
                 f"{say_which()} A suite may also give {key('file')} by split."
             )
         if SPLIT_NAMES.get(words[0]):
-            whole = _SHARD.sub("", next(part for part in names[file].split("/") if _words_in(part, known)))
+            whole = _SHARD.sub("", next(part for part in names[file].split("/") if words_in(part, known))).casefold()
             kind = re.sub(r"[\W\d_]", "", whole.replace(words[0], ""))
             whole_names.setdefault(words[0], {})[kind] = whole
     for own in whole_names.values():
@@ -95,9 +97,9 @@ def _named_splits(files: Sequence[Path], known: Mapping[str, int]) -> dict[Path,
     return {file: words[0] for file, words in found.items()}
 
 
-def _words_in(name: str, known: Mapping[str, int]) -> list[str]:
+def words_in(name: str, known: Mapping[str, int]) -> list[str]:
     """Of `test` and a user's `ood_test`, the longer counts."""
-    words = [word for word in known if not word.isdigit() and re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", name)]
+    words = [word for word in known if not word.isdigit() and re.search(_WORD.format(re.escape(word)), name)]
     return [word for word in words if not any(word != other and word in other for other in words)]
 
 

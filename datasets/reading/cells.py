@@ -21,7 +21,7 @@ from shortcut_bench.core.phrases import counted
 
 INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+|0,\d+|\d+,(?!\d{3}$)\d+)([eE][-+]?\d{1,3})?")
+_NUMBER = re.compile(r"[-+]?(0,\d+|\d+,(?!\d{3}$)\d+|\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 """With a decimal point or comma, but not 1,234, which could be either of two numbers."""
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
@@ -30,7 +30,12 @@ NO_VALUE = {"nan", "na", "n/a", "<na>", "null", "\\n", "?", "-", "."}
 _TRUTHS = {"true": "True", "false": "False"}
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MADE_A_DATE = re.compile(rf"(?=.*\d)(?:(\d\d?)-)?({'|'.join(_MONTHS)})(\d\d?)?")
-_MERELY_SPELLING = re.compile(r"[\u0300-\u036f]|^[\"'“‘*]+(?=.)|(?<=.)[\"'”’*.,;:]+$|(?<=[^\W\d])[-_]+(?=\w)|\s+")
+_MERELY_SPELLING = re.compile(
+    r"""(?<=[^\W\d])([-.,]+(?=\s*\w)|\s-\s)  # A mark between words. A sign, or one between digits, has a meaning.
+    | (?<=\d)(?<!^0)(?<!^-0),(?=\d{3}\b) | (?<=\d)[ t]00:00:00$  # A thousands mark, or a date's midnight.
+    | ^(b(?=')|\*+(?=.)) | (?<=.)["'”’*.,;:!]+$ | ["'“”‘’()\s\u0300-\u036f\xad\u200c\u200d\u2060]""",
+    re.VERBOSE,
+)
 
 
 def tidied(value: object) -> str:
@@ -48,7 +53,7 @@ def likeness(name: str) -> str | Decimal:
     """Equal for names that may be one value: `Cat` and `cat.`, `0.5` and `.50`, `True` and `1`."""
     with suppress(UnicodeError):  # A file that mixes UTF-8 and Windows-1252 has both.
         name = name.encode("cp1252").decode()
-    plain = _MERELY_SPELLING.sub("", unicodedata.normalize("NFKD", name).casefold()).replace("−", "-")
+    plain = _MERELY_SPELLING.sub("", re.sub("[_‐-―−]", "-", unicodedata.normalize("NFKD", name).casefold()))
     if date := _MADE_A_DATE.fullmatch(plain):  # Excel turns the ages 3-9 into 9-Mar.
         plain = "{}-{}".format(*sorted([int(date[1] or date[3]), _MONTHS.index(date[2]) + 1]))
     plain = {"true": "1", "false": "0"}.get(plain, plain)

@@ -16,7 +16,7 @@ from shortcut_bench.core.key_names import key, setting
 from shortcut_bench.core.notes import Note, Sentence
 from shortcut_bench.core.phrases import counted, some
 from shortcut_bench.datasets.own_data.reader import Listing, OwnData
-from shortcut_bench.datasets.own_data.split_names import SKIP, SPLIT_NAMES, BySplit, say_which, stated_splits
+from shortcut_bench.datasets.own_data.split_names import SKIP, SPLIT_NAMES, BySplit, say_which, stated_splits, words_in
 from shortcut_bench.datasets.reading.cells import tidied
 from shortcut_bench.datasets.reading.delimited import positions_in
 from shortcut_bench.datasets.reading.files import entries, files_under, is_image_name
@@ -26,7 +26,6 @@ from shortcut_bench.datasets.source import register_source
 
 _EXAMPLES = {"class": "^(.+)_", "group": r"_([^_]+)\.", "patient": "([^/_]+)_[^/]*$", "column": r"(?P<age>\d+)_"}
 _MASK = re.compile(r"[-_. ](mask|seg|segmentation)([-_]?\d+)?$", re.IGNORECASE)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH, _BELOW = "(path)", "(below the levels)"
 
 
@@ -115,7 +114,7 @@ class Folders(OwnData):
                     cure = f"{say_which()} If these folders are classes, set {as_classes}."
                     raise InputError(f"{folder} is among the splits' folders, and is not a split.\n{cure}")
             return ["split", *levels]
-        named = {folder: split for folder in top if (split := _split_named_in(folder.name)) is not None}
+        named = {folder: SPLIT_NAMES[word] for folder in top for word in words_in(folder.name, SPLIT_NAMES)}
         # Among other classes, `bullet_train` and `test_tube` are classes too, unless they hold folders as splits would.
         if len({split for folder, split in named.items() if len(named) == len(top) or _folders_in(folder)}) > 1:
             raise _doubt(root, [folder.name for folder in top], "are named like splits", levels)
@@ -236,11 +235,6 @@ def _masks_among(files: list[str]) -> set[str]:
 
 def _folders_in(folder: Path) -> list[Path]:
     return [Path(entry) for entry in entries(folder) if entry.is_dir()]
-
-
-def _split_named_in(name: str) -> int | None:
-    words = (word.lower().removesuffix("set") for word in _WORD.findall(name))
-    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
 def _doubt(root: Path, folders: list[str], sign: str, levels: Sequence[str]) -> InputError:

@@ -35,15 +35,15 @@ def features(data, split):
     return own.images[:][np.argsort(own.image_ids)]
 
 
+ROLES = [{"label_column": "v"}, {"group_column": "v"}, {"feature_columns": ["v"], "category_columns": ["v"]}]
 ALIKE = [("low", "low."), ("Cat", "cat"), ("No Finding", "no_finding"), ("0.5", "0.50"), ("7", "007"), ("True", "1")]
 ALIKE += [("3-9", "9-Mar"), ("10-19", "Oct-19")]
 ALIKE += [("héron", "heron"), ("cat", "ｃａｔ"), ("1000", "1e3"), ("<=50K", "<= 50K"), ("dog", "'dog'")]
+ALIKE += [("3-9", "3–9"), ("it's", "it’s"), ("St Louis", "St. Louis"), ("a-b", "a - b"), ("cat", "b'cat'")]
+ALIKE += [("cat", "c\xadat"), ("$1000", "$1,000"), ("2020-01-01", "2020-01-01 00:00:00"), ("0.125", "0,125")]
 
 
-@pytest.mark.parametrize(("first", "second"), ALIKE)
-@pytest.mark.parametrize(
-    "keys", [{"label_column": "v"}, {"group_column": "v"}, {"feature_columns": ["v"], "category_columns": ["v"]}]
-)
+@pytest.mark.parametrize(("first", "second", "keys"), [(*pair, ROLES[at % 3]) for at, pair in enumerate(ALIKE)])
 def test_two_spellings_across_files_are_refused_with_the_key_that_joins_them(tmp_path, first, second, keys):
     write(tmp_path, "a.csv", v=[first, first, "other", "other"])
     write(tmp_path, "bb.csv", 40, v=[second, second, "other", "other"])
@@ -84,7 +84,10 @@ def test_long_ids_in_a_column_with_a_gap_keep_their_last_digit(tmp_path):
         assert found.group_names == [str(2**60), str(2**60 + 1)]
 
 
-@pytest.mark.parametrize("order", [[-10, -2, 0.25, 0.3, 3, 20], ["-2", "-1", "0.5mg", "3-9", "10-19", "unknown"]])
+@pytest.mark.parametrize(
+    "order",
+    [[-10, -2, 0.25, 0.3, 3, 20], ["-2", "-1", "0.5mg", "3-9", "10-19", "unknown"], ["-0,75", "-0,5", "0,25", "0,5"]],
+)
 def test_numbers_sort_as_numbers(tmp_path, order):
     write(tmp_path, label=list(map(str, order))[::-1])
     assert loaded(tmp_path, DATA).class_names == list(map(str, order))
@@ -205,11 +208,45 @@ def test_intervals_are_categories_and_no_vectors(tmp_path, cells, codes):
     )
 
 
-def test_equal_rows_of_a_few_columns_are_different_examples_and_of_many_measurements_are_copies(tmp_path):
-    columns = {f"c{at}": np.random.default_rng(at).random(20) for at in range(16)}
+@pytest.mark.parametrize(
+    ("count", "values", "unit", "are_copies"), [(3, 256, 0.3, 0), (16, 256, 1, 1), (16, 2, 0.3, 0)]
+)
+def test_equal_rows_are_copies_only_if_many_columns_hold_measurements(tmp_path, count, values, unit, are_copies):
+    columns = {f"c{at}": unit * np.random.default_rng(at).integers(values, size=20) for at in range(count)}
     write(tmp_path, **columns)
-    notes = [prepared(tmp_path, DATA | {"feature_columns": list(columns)[:count]}).info.notes for count in (3, 16)]
-    assert ["Copies" in " ".join(own) for own in notes] == [False, True]
+    assert ("Copies" in " ".join(prepared(tmp_path, DATA | {"feature_columns": [*columns]}).info.notes)) == are_copies
+
+
+@pytest.mark.parametrize("keys", [{}, {"features": "*.npy", "feature_columns": []}])
+def test_a_copy_is_found_though_it_was_saved_with_other_digits(tmp_path, keys):
+    vectors = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+    write(tmp_path, "train.parquet", x=vectors)
+    write(tmp_path, "test.csv", 20, x=[f"[{', '.join(map(str, row))}]" for row in vectors])
+    np.save(tmp_path / "train", vectors)
+    np.save(tmp_path / "test", vectors[:20].astype(np.float16))
+    info = prepared(tmp_path, DATA | {"file": ["train.parquet", "test.csv"]} | keys).info
+    assert "left out: 20 from training" in " ".join(info.notes)
+
+
+@pytest.mark.parametrize("keys", [{}, {"features": "x.npy", "feature_columns": []}])
+def test_whole_numbers_that_float64_would_make_equal_are_refused(tmp_path, keys):
+    np.save(tmp_path / "x", write(tmp_path, x=2**60 + np.arange(60))[["x"]])
+    assert "float64 blurs its values" in refusal(tmp_path, DATA | keys)
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"), [(pd.date_range("2020", periods=60), "a date"), (["inf", *"12345"], "not a finite number")]
+)
+def test_a_columns_first_cell_is_never_its_only_category(tmp_path, cells, said):
+    write(tmp_path, "t.parquet", x=cells)
+    assert said in refusal(tmp_path, DATA | {"file": "t.parquet"})
+
+
+@pytest.mark.parametrize("names", [("trainset", "testset"), ("MyTrainRows", "MyTestRows"), ("DEVICE_TRAIN", "test")])
+def test_files_names_give_the_splits_however_their_words_are_joined(tmp_path, names):
+    for name, rows in zip(names, (30, 10), strict=True):
+        write(tmp_path, f"{name}.csv", rows)
+    assert np.bincount(loaded(tmp_path, DATA | {"file": "*.csv"}).splits).tolist() == [30, 0, 10]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ import pytest
 from small_sets import prepared, refusal
 
 from shortcut_bench import LabelledImages, Source, register_source
+from shortcut_bench.core.needs import Need
 from shortcut_bench.core.notes import Note
+from shortcut_bench.runs.tasks import Tasks
 
 pytestmark = pytest.mark.usefixtures("own_registries")
 PIXELS = np.random.default_rng(0).integers(256, size=(400, 8, 8), dtype=np.uint8)
@@ -86,6 +88,16 @@ def test_another_test_set_changes_nothing_in_training_or_validation(tmp_path, ke
         }
 
     assert seen([*range(200, 240)]) == seen([*range(300, 400), 300])
+
+
+def test_a_group_that_only_the_test_set_has_changes_nothing_that_a_method_is_handed(tmp_path):
+    def handed(names, groups):
+        source = source_of([*range(100)], [0] * 80 + [2] * 20, groups=groups, group_names=names)
+        train = Tasks(prepared(tmp_path, source), "cpu").for_needs({Need.TRAINING_GROUPS}).train
+        return train.n_groups, train.groups.tolist()
+
+    groups = np.arange(100) // 2 % 2
+    assert handed(["x", "new", "y"], np.r_[2 * groups[:90], [1] * 10]) == handed(["x", "y"], groups)
 
 
 def test_the_size_of_the_digits_test_set_changes_no_training_pixel(tmp_path):
