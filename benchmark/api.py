@@ -16,17 +16,17 @@ from shortcut_bench.core.data import TEST_PREFIX, Examples, PreparedData
 from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.hidden_data import check_not_hidden
-from shortcut_bench.core.needs import SELECTION_RULES
 from shortcut_bench.core.table_6 import ALIASES
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.sweep import run_sweeps
 from shortcut_bench.models.model import Model
+from shortcut_bench.nets.isolation import answering_each_alone
 from shortcut_bench.nets.placement import device_of
 from shortcut_bench.reporting.loading import load_results
 from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
-from shortcut_bench.runs.evaluation import predict_split
+from shortcut_bench.runs.evaluation import predict_splits
 from shortcut_bench.selection import metrics
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.store import MODEL, Store
@@ -153,12 +153,11 @@ def evaluate(
     def plain_layout(images: Tensor) -> Tensor:
         return model(images.contiguous())  # `view`, common in others' models, fails on channels-last
 
+    tests = {name: data.splits.get(TEST_PREFIX + name) for name in data.info.distributions}
+    tested = {name: examples for name, examples in tests.items() if examples}
     try:
-        seen = {
-            name: predict_split(plain_layout, data.splits[TEST_PREFIX + name], len(data.info.class_names), device)
-            for name in data.info.distributions
-            if TEST_PREFIX + name in data.splits
-        }
+        with answering_each_alone(plain_layout, list(tested.values())[-1].images, device):
+            seen = predict_splits(plain_layout, tested, len(data.info.class_names), device)
     except RunError as error:
         raise InputError(str(error)) from None
     finally:
@@ -194,8 +193,6 @@ def load_model(
         return Model(Path(path), encoder, trained)
     store = Store(Path(path))
     archive = Archive([store])
-    if selection not in (None, *SELECTION_RULES):
-        raise unknown_name("selection rule", str(selection), SELECTION_RULES)
     tables = gather(archive, pick_sweep(archive, sweep), selection)
     if len(tables) > 1:
         raise InputError(f"this sweep has a table for each shortcut setting.\nName one {MODEL} file under {path}/runs.")

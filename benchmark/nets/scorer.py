@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from shortcut_bench.core.errors import InputError
+from shortcut_bench.core.errors import InputError, RunError
 from shortcut_bench.core.key_names import key
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.nets.encoders import ImageShape
+from shortcut_bench.nets.isolation import answering_each_alone
 
 _PROBES = 6
 _ANSWERS_AN_IMAGE = 4
@@ -85,6 +86,13 @@ class Scorer(nn.Module):
         if self.n_classes != n_classes:
             cure = f"List the model's classes in {key('classes')}, in the order of its outputs."
             raise InputError(f"the model scores {self.n_classes} classes, and the data has {n_classes}.\n{cure}")
+
+    def check_each_alone(self) -> None:
+        try:
+            with answering_each_alone(self, self.probes, self.probes.device):
+                pass
+        except RunError as error:
+            raise InputError(f"{error}\nBatch normalisation must use its running statistics.") from None
 
     @torch.no_grad()
     def answers(self) -> tuple[float, ...]:

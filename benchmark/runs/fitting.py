@@ -19,6 +19,7 @@ from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import Method
 from shortcut_bench.methods.shared.pairs import method_named
 from shortcut_bench.models.files import encode_model, model_notes, why_not_reloadable
+from shortcut_bench.nets.isolation import answering_each_alone, seed_everything
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor
@@ -28,7 +29,6 @@ from shortcut_bench.runs.context import Context
 from shortcut_bench.runs.environment import processor
 from shortcut_bench.runs.evaluation import predict_split, predictor_pictures
 from shortcut_bench.runs.group_match import match_groups
-from shortcut_bench.runs.isolation import answering_each_alone, seed_everything
 from shortcut_bench.runs.leakage import probe_codes
 from shortcut_bench.runs.live_curves import OnCurves
 from shortcut_bench.runs.stopping import Validator, choose_stops
@@ -100,7 +100,7 @@ def fit_and_evaluate(
         predictor = replay(step, method.refit_on_both) if step or method.refit_on_both else fitted
         notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor), (tasks.pixels or data).info)
         is_users = notes["users_method"] or notes["users_encoder"]
-        with answering_each_alone(predictor, data.splits[tests[-1]], device) if is_users else nullcontext():
+        with answering_each_alone(predictor, data.splits[tests[-1]].images, device) if is_users else nullcontext():
             for name in trainer.tracked("testing", tests):
                 seen[name] = predict_split(predictor, data.splits[name], len(data.info.class_names), device)
         notes["n_shortcuts"] = trainer.inferred[0].n_values if trainer.inferred else tasks.n_shortcuts

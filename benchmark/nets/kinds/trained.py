@@ -37,6 +37,7 @@ class Trained(EncoderKind):
         if not (answers := scorer.answers()):
             warn(f"{self.name} gives no steady answers, so some changes to it go unseen. After one, add --rerun all.")
             return model
+        scorer.check_each_alone()
         return replace(model, answers=answers, contents=known.told_apart(model.contents, answers))
 
     def contents(self, *, download: bool = False) -> str:
