@@ -36,8 +36,13 @@ def resolved(rule: str, info: DataInfo | None) -> str:
     """The rule that is really used on this data."""
     if rule != AUTO:
         return rule
-    has_groups = info is None or (info.has_groups and Need.VALIDATION_GROUPS not in info.unavailable)
-    return "worst_group" if has_groups else "worst_class"
+    if info is None:
+        return "worst_group"
+    if not info.has_groups or Need.VALIDATION_GROUPS in info.unavailable:
+        return "worst_class"
+    # The worst group would not see a class whose validation examples have no group.
+    blanks = zip(info.ungrouped.get(VALIDATION, []), info.counts.get(GROUP_SELECT, []), strict=False)
+    return "worst_class" if any(blank and not any(grouped) for blank, grouped in blanks) else "worst_group"
 
 
 class Score(NamedTuple):

@@ -2,8 +2,9 @@ import pytest
 from made_up_records import FOOLED, ROBUST, Model, cell, read_csv, table_6, write_sweep
 from report_tools import outputs, report
 
+from shortcut_bench.core.data import DataInfo
 from shortcut_bench.reporting.build import build_report
-from shortcut_bench.selection.rules import Trial, choose
+from shortcut_bench.selection.rules import Trial, choose, resolved
 from shortcut_bench.store.plan import Candidate
 
 # In turn the best by accuracy (87.5), by worst class (80) and by worst group (70).
@@ -79,3 +80,11 @@ def test_a_validation_report_shows_every_candidate_and_depends_on_no_test_figure
     monkeypatch.setattr(type(store), "read_predictions", blind)
     report(store, "--split", "validation")
     assert (outputs(store.folder), capsys.readouterr().out) == (before, printed)
+
+
+@pytest.mark.parametrize(("second_class", "rule"), [([3, 0], "worst_group"), ([0, 0], "worst_class")])
+def test_auto_takes_the_worst_group_only_if_every_class_has_grouped_validation_examples(second_class, rule):
+    counts, blanks = {"group_select": [[9, 9], second_class]}, {"validation": [0, 40]}
+    names = {"class_names": ["a", "b"], "shortcut_names": ["x", "y"], "distributions": [], "fingerprint": ""}
+    info = DataInfo(counts=counts, ungrouped=blanks, image_shape=(2,), images_used=0, images_listed=0, **names)
+    assert resolved("auto", info) == rule

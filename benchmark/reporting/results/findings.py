@@ -7,7 +7,7 @@ from functools import cached_property
 
 from shortcut_bench.core.data import GROUP_SELECT, VALIDATION, DataInfo
 from shortcut_bench.core.errors import check_names
-from shortcut_bench.core.needs import SELECTION_RULES, Need
+from shortcut_bench.core.needs import AUTO, SELECTION_RULES, Need
 from shortcut_bench.core.parts import Part
 from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP, RunReader, Scores, lacking_a_class
 from shortcut_bench.reporting.results.sweeps import Sweep
@@ -189,7 +189,7 @@ class Findings:
 
 def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str = "test") -> list[Findings]:
     """One for each of the sweep's data sets."""
-    check_names("selection rule", filter(None, [rule]), SELECTION_RULES)
+    check_names("selection rule", filter(None, [rule]), (AUTO, *SELECTION_RULES))
     check_names("split", [split], ("test", "validation"))
     findings = []
     for variant in sweep.plan.variants:
