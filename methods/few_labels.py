@@ -3,9 +3,9 @@
 It is this project's own. Spreading a few group labels is from SSA (Nam et al., 2022) and BARACK (Sohoni et al., 2021).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -28,7 +28,7 @@ _COARSE_SIDE = 8
 @register_group_source("few_labels", label="Few labels")
 @dataclass(frozen=True)
 class SpreadLabels(GroupSource):
-    needs = (Need.FEW_LABELS,)
+    needs: ClassVar[Collection[Need]] = (Need.FEW_LABELS,)
     capturable = True
 
     budget: Count = 200
@@ -86,7 +86,7 @@ def _view(train: Split, trainer: Trainer) -> Callable[[Split], Tensor]:
         return F.adaptive_avg_pool2d(images, _COARSE_SIDE).flatten(1)
 
     encoder = first_classifier(train, trainer, trainer.training.auxiliary | {"class_balanced": True}).encoder
-    parts = [encoder, coarse] if train.images.ndim == 4 else [encoder]
+    parts: list[Callable[[Tensor], Tensor]] = [encoder, coarse] if train.images.ndim == 4 else [encoder]
     spreads = [trainer.predict(part, train.images).float().var(0).sum().sqrt().clamp_min(1e-12) for part in parts]
     return lambda split: torch.cat(
         [trainer.predict(part, split.images).float() / spread for part, spread in zip(parts, spreads, strict=True)], 1

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--trials", type=int, metavar="N", help="try N settings of each method")
     add("--protocol", metavar="board", help="search, select and seed as the leaderboard does")
     add("--selection", metavar="RULE", help="the rule that chooses each method's setting")
-    add("--search", metavar="all_seeds|first_seed", help="first_seed tunes on one seed, and repeats only the best")
+    add("--search", metavar="all_seeds|own_seed|first_seed", help="the last two tune on one seed, and repeat the best")
     add("--split", metavar="test|validation", help="validation shows how each setting did, and hides the test scores")
     add("--rerun", type=names, action="extend", metavar="METHOD", help="train these again, even if they are done")
     add("--log", metavar="tensorboard", help="write the curves as event files while the runs train")

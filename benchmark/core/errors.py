@@ -32,9 +32,9 @@ class DeviceLost(Exception):
     """A CUDA error, after which nothing in this process can use the GPU."""
 
 
-def check_count(flag: str, number: int | None) -> None:
-    if number is not None and number < 1:
-        raise InputError(f"{flag} cannot be {number}.\nGive a whole number that is at least 1.")
+def check_count(flag: str, number: int | None, least: int = 1) -> None:
+    if number is not None and number < least:
+        raise InputError(f"{flag} cannot be {number}.\nGive a whole number that is at least {least}.")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:

@@ -49,4 +49,4 @@ class RunOptions:
             if getattr(self, option) not in (None, *choices):
                 raise unknown_name(option, str(getattr(self, option)), choices)
         check_count("--seeds", self.seeds)
-        check_count("--trials", self.trials)
+        check_count("--trials", self.trials, least=0)

@@ -19,6 +19,7 @@ from shortcut_bench.launch.setups import Launch, Site
 from shortcut_bench.launch.slurm.queue import controller_answers
 from shortcut_bench.store.plan import Plan
 from shortcut_bench.store.store import Store
+from shortcut_bench.suites.loading import unaliased
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.training.devices import choose_device
 
@@ -41,7 +42,7 @@ def choose(options: RunOptions, *, check_device: bool = True) -> tuple[Site, Req
         raise InputError("SLURM jobs cannot use --device mps.\nChoose cuda or cpu, or add --launcher local.")
     if launcher == "local" and (check_device or not options.device):
         device = choose_device(options.device)
-    is_large = (launcher == "slurm" or device == "cuda") and not options.protocol
+    is_large = (launcher == "slurm" or device == "cuda") and options.protocol != "board"
     preset = options.preset or ("paper" if is_large else "quick")
     short_forms = {"selection": options.selection, "search": options.search, "protocol": options.protocol}
     overrides = [*options.overrides, *(f"{key}={value}" for key, value in short_forms.items() if value)]
@@ -83,6 +84,7 @@ def launch_at(site: Site, request: Request) -> Launch:
 def _ids_to_rerun(plan: Plan, names: set[str]) -> set[str]:
     """--rerun names runs by their row, by their method, or as `all`."""
     known = {name for row in plan.rows for name in (row.name, row.method)}
+    names = {unaliased(name, known) for name in names}
     if unknown := names - known - {"all"}:
         raise unknown_name("method", min(unknown), known, "--rerun (it must be one of this sweep's)")
     rows = [row for row in plan.rows if {"all", row.name, row.method} & names]

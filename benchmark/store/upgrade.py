@@ -15,6 +15,7 @@ from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.files import content_digest
 from shortcut_bench.core.overrides import flat_settings
+from shortcut_bench.core.registry import Registry
 
 Table = dict[str, Any]
 
@@ -113,26 +114,33 @@ def first_feed(folder: Path, contents: str) -> tuple[Any, Any] | None:
     return None
 
 
-def upgraded_suite(suite: Table, our_methods: Collection[str], known: Collection[str]) -> Table:
+def upgraded_suite(suite: Table, registry: Registry[Any], our_rows: Collection[str]) -> Table:
     """The user's suite files, merged. They state no version, so we go by the keys and the rows that they name.
 
-    `known` are the names of today's methods and built-in rows.
+    `registry` has today's methods.
     """
+    known, stops = {*registry.names(), *our_rows}, suite.get("training", {}).get("stops")
     rows = {name: dict(row) for name, row in suite.get("rows", {}).items()}
     for name in (*suite.get("default_methods", []), *suite.get("row_seeds", {}), *list(rows)):
         if name not in known and "method" not in (own := rows.get(name, {})) and (old := _old_row(name, rows, known)):
             shown = {"shown": "named" if "default_methods" in suite else "default"}
+            base, *kinds = re.split(rf"_({'|'.join(_REMOVED_ROWS)})", name)
+            old["label"] = ", ".join([registry.get(base).label if base in registry.names() else base, *kinds[::2]])
+            if stops and "stops" in old["training"]:
+                old["training"]["stops"] = stops
             rows[name] = old | shown | own | {"training": old["training"] | own.get("training", {})}
     methods = {name: dict(table) for name, table in suite.get("methods", {}).items()}
     upgraded, dropped = suite | {"methods": methods, "rows": rows}, set()
     for method, table in (("", upgraded), *methods.items(), *((row.get("method"), row) for row in rows.values())):
-        parts = [part for part in str(method).split("+") if part in our_methods]
+        parts = [part for part in str(method).split("+") if part in registry.built_in]
+        if "dfr" in parts and table.get("features") == "encoder":
+            table["model"] = table.get("model", {}) | {"head_width": 0}
         dropped |= {key for part in parts for key in _REMOVED_KEYS.get(part, []) if table.pop(key, None) is not None}
         if isinstance(table.get("training"), dict):
             table["training"] = {key: value for key, value in table["training"].items() if key != "test_blind"}
     if dropped and (keys := ", ".join(sorted(dropped))) not in _warned_of:
         _warned_of.add(keys)
-        warn(f"each method now runs as its authors made it, so the suite's {keys} can be deleted (see CHANGELOG.md).")
+        warn(f"each method now runs as its authors made it. CHANGELOG.md says what replaces the suite's {keys}.")
     return upgraded
 
 
@@ -163,4 +171,4 @@ def _old_row(name: str, rows: Table, known: Collection[str]) -> Table | None:
         training = training | {"class_balanced": True}
     if kind == "augmented":
         training = training | {"schedule": "cosine", "augmentation": "flip_shift"}
-    return row | {"label": "", "training": training}
+    return row | {"training": training}

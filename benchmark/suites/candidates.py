@@ -22,15 +22,14 @@ _TYPICAL_EXAMPLES = 25_000
 """Turns epochs into a guess at steps, before the data has been counted."""
 
 
-def count_candidates(recipe: RowRecipe, trials: int) -> int:
-    return (trials if _ranges(recipe) else 1) if trials else grids.size(recipe.grid)
+def count_candidates(recipe: RowRecipe) -> int:
+    return (recipe.trials if _ranges(recipe) else 1) if recipe.trials else grids.size(recipe.grid)
 
 
-def build_row(
-    recipe: RowRecipe, model: ModelSettings, seeds: Sequence[int], trials: int = 0, shortcuts: Sequence[str] = ()
-) -> Row:
+def build_row(recipe: RowRecipe, model: ModelSettings, seeds: Sequence[int], shortcuts: Sequence[str] = ()) -> Row:
     """`shortcuts` are the names of the suite's, if it has several."""
-    method, ranges = recipe.method, _ranges(recipe) if trials else {}
+    method, trials = recipe.method, recipe.trials
+    ranges = _ranges(recipe) if trials else {}
     usual_method, usual_training = _usual(recipe)
     points: Iterable[Table] = grids.points(recipe.grid)
     if trials:

@@ -23,7 +23,7 @@ from shortcut_bench.suites.protocol import protocol_layer
 Table = dict[str, Any]
 
 PRESETS = ("quick", "paper")
-_FEATURES, _TABLE_6 = DEFAULTS.with_name("_features.toml"), "_table_6.toml"
+_FEATURES, _TABLE_6 = DEFAULTS.with_name("_features.toml"), DEFAULTS.with_name("_table_6.toml")
 LAUNCH_TABLES = ("slurm", "local")
 Metric = Literal["accuracy", "balanced_accuracy", "worst_group_accuracy", "auroc"]
 
@@ -40,7 +40,7 @@ class Suite:
     selection: str = AUTO
     trials: Natural = 0
     search: Literal["all_seeds", "first_seed", "own_seed"] = "all_seeds"
-    protocol: Literal["", "board"] = ""
+    protocol: Literal["", "table_6", "board"] = ""
     metric: Metric = "accuracy"
     layout: Literal["distributions", "average_and_worst"] = "distributions"
     also_show: list[Metric] = field(default_factory=list)
@@ -66,10 +66,18 @@ class Suite:
         has_own_key = kind not in SHORTCUTS.names() or "words" in SHORTCUTS.get(kind).__dataclass_fields__
         return not (has_own_key or isinstance(self.shortcut.get("words"), dict))
 
+    @property
+    def is_on_the_board(self) -> bool:
+        return self.protocol == "board"
+
+    def searches_over(self, layer: Table) -> bool:
+        """Whether a random search draws from this layer's grids. A grid that is given after it takes its place."""
+        position = next(at for at, each in enumerate(self.layers) if each is layer)
+        return any("trials" in each for each in self.layers[position:])
+
     def fixes_values(self, layer: Table) -> bool:
         """Whether a random search leaves this layer's values alone, since they were given with it or after it."""
-        position = next(at for at, each in enumerate(self.layers) if each is layer)
-        return layer is self.layers[-1] or not any("trials" in each for each in self.layers[position:])
+        return layer is self.layers[-1] or not self.searches_over(layer)
 
 
 def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root: Path = Path()) -> tuple[Suite, Path]:
@@ -87,18 +95,19 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root
     ours, theirs, data_folder = [read_toml(_FEATURES)] if has_features else [], [], path.parent
     if any(file.parent == DEFAULTS.parent and "source" in table.get("data", {}) for file, table in files):
         data_folder = data_root
+    if stated.get("protocol") == "table_6":
+        ours += [_normalised(table, _TABLE_6.parent) for table in _read_layers(_TABLE_6, preset)[1]]
     for file, table in files:
         if file.parent == DEFAULTS.parent:
-            # One protocol takes the place of the other.
-            ours += [] if file.name == _TABLE_6 and stated.get("protocol") else [_normalised(table, file.parent)]
+            ours.append(_normalised(table, file.parent))
         else:
             theirs.append(_normalised(table, file.parent))
             data_folder = file.parent if "source" in table.get("data", {}) else data_folder
     theirs.append({"name": read_toml(path).get("name", path.stem)})
     built_in = merged_all(ours)
-    users = upgraded_suite(merged_all(theirs), METHODS.built_in, {*METHODS.names(), *built_in["rows"]})
+    users = upgraded_suite(merged_all(theirs), METHODS, built_in["rows"])
     layers = [_without_replaced(built_in, merged_all([users, *given])), users, merged_all(given)]
-    if stated.get("protocol"):
+    if stated.get("protocol") == "board":
         _check_top_level(layers[-1], "--set")
         layers.insert(2, protocol_layer(stated, has_features or bool(stated.get("model", {}).get("frozen"))))
     merged = merged_all(layers)
@@ -141,6 +150,8 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, .
         merged.pop("epochs", None)
     if not path and "seeds" in upper:
         merged.pop("row_seeds", None)
+    if not path and lower.get("protocol") == "table_6" and _source(upper) not in (None, _source(lower)):
+        merged["protocol"] = ""  # It rewards the shortcut, so it never reaches other data unasked.
     if path[:1] == ("shortcut",) and len(path) <= 2 and upper.get("kind", lower.get("kind")) != lower.get("kind"):
         merged = {}
     if path == ("data",) and upper.get("source", lower.get("source")) != lower.get("source"):
@@ -159,6 +170,10 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, .
 def _has_features(data: Any) -> bool:
     is_table = isinstance(data, dict) and data.get("source") in ("table", "given")
     return is_table and bool(data.get("features") or data.get("feature_columns"))
+
+
+def _source(suite: Mapping[str, Any]) -> Any:
+    return suite["data"].get("source") if isinstance(suite.get("data"), Mapping) else None
 
 
 def _without_replaced(ours: Table, theirs: Table) -> Table:

@@ -24,7 +24,7 @@ from shortcut_bench.store.known_models import KnownModels
 from shortcut_bench.store.plan import Plan, Row, Variant
 from shortcut_bench.suites import grids, protocol
 from shortcut_bench.suites.candidates import build_row, count_candidates
-from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, users_suite_files
+from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, unaliased, users_suite_files
 from shortcut_bench.suites.names import DEFAULT_SUITE, is_file_name
 from shortcut_bench.suites.plugins import load_plugins, methods_from
 from shortcut_bench.suites.rows import all_recipes, choose_rows
@@ -51,16 +51,16 @@ class Request:
 
 def make_plan(request: Request) -> Plan:
     check_count("--seeds", request.seeds)
-    check_count("--trials", request.trials)
-    searched = [f"trials={request.trials}"] if request.trials else []
+    searched = [] if request.trials is None else [f"trials={request.trials}"]
     suite, data_folder, plugins = load_with_plugins(replace(request, overrides=[*request.overrides, *searched]))
     known = all_recipes(suite, request.methods)
-    for name in suite.row_seeds.keys() - known.keys():
+    row_seeds = {unaliased(name, known): count for name, count in suite.row_seeds.items()}
+    for name in row_seeds.keys() - known.keys():
         raise unknown_name("row", name, known, "row_seeds")
     recipes = choose_rows(known, suite, request.methods, methods_from(plugins))
-    seeds = {recipe.name: range(request.seeds or suite.row_seeds.get(recipe.name, suite.seeds)) for recipe in recipes}
+    seeds = {recipe.name: range(request.seeds or row_seeds.get(recipe.name, suite.seeds)) for recipe in recipes}
     n_runs = grids.size(_shortcut_grid(suite)) * sum(
-        _count_runs(count_candidates(recipe, suite.trials), len(seeds[recipe.name]), suite.search) for recipe in recipes
+        _count_runs(count_candidates(recipe), len(seeds[recipe.name]), suite.search) for recipe in recipes
     )
     if n_runs > MAX_RUNS:
         raise InputError(
@@ -84,10 +84,8 @@ def make_plan(request: Request) -> Plan:
 
     model = model_with({})
     parts = part_names(first_shortcut)
-    rows = [
-        build_row(recipe, model_with(recipe.keys.model), seeds[recipe.name], suite.trials, parts) for recipe in recipes
-    ]
-    if suite.protocol:
+    rows = [build_row(recipe, model_with(recipe.keys.model), seeds[recipe.name], parts) for recipe in recipes]
+    if suite.is_on_the_board:
         rows = [each for row in rows for each in protocol.in_each_regime(row, known[row.name].method)]
         rows.sort(key=lambda row: row.regime)
     on_the_model = trained_model_notes(rows, first_data, request.data_root)
@@ -111,7 +109,7 @@ def make_plan(request: Request) -> Plan:
         variants=variants,
         rows=rows,
         search=suite.search,
-        protocol=protocol.VERSION if suite.protocol else 0,
+        protocol=protocol.VERSION if suite.is_on_the_board else 0,
         shared={"model": suite.model, "training": suite.training, "vae": suite.vae},
         overrides=list(map(_without_folders, overrides)),
         settings=flat_settings(map(_without_folders, overrides)),
@@ -162,7 +160,7 @@ def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Varian
 
 def _shared_settings(suite: Suite) -> list[Any]:
     """What two sweeps must agree on to be joined. Each row's own settings are compared then, by its run ids."""
-    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection, suite.protocol]
+    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection, suite.is_on_the_board]
 
 
 def _head_alone(model: dict[str, Any]) -> dict[str, Any]:
@@ -214,7 +212,7 @@ def _command(request: Request, seed_counts: set[int], overrides: list[str]) -> s
     words = ["python", "run_all.py", "--suite", suite, "--preset", request.preset]
     words += ["--seeds", str(*seed_counts)] if len(seed_counts) == 1 else []
     words += ["--methods", ",".join(request.methods)] if request.methods else []
-    words += ["--trials", str(request.trials)] if request.trials else []
+    words += [] if request.trials is None else ["--trials", str(request.trials)]
     words += [word for file in request.plugins for word in ("--plugin", Path(file).name)]
     words += [word for text in overrides for word in ("--set", _without_folders(text))]
     return shlex.join(words)

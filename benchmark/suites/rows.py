@@ -51,6 +51,8 @@ class RowRecipe:
     grid: grids.Grid
     fixed: set[str]
     """The settings that a random search leaves alone."""
+    trials: int
+    """How many candidates a random search gives it. With 0 it has its grid."""
 
     @property
     def label(self) -> str:
@@ -121,9 +123,10 @@ def choose_rows(
 def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
     method = method_named(unaliased(own.method, METHODS.names()))
     section = f"rows.{name}" if name in suite.rows else f"methods.{name}"
-    # Under a protocol, every method starts from the same values.
-    settings: Table = {"training": {} if suite.protocol else dict(method.training_defaults)}
+    # On the leaderboard, every method starts from the same values.
+    settings: Table = {"training": {} if suite.is_on_the_board else dict(method.training_defaults)}
     fixed: set[str] = set()
+    after_search: set[str] = set()
     for layer in suite.layers:
         if "selection" in layer:
             settings.pop("selection", None)
@@ -137,6 +140,8 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
             settings = merge(settings, table, ("methods", method.name))
             if table is row or suite.fixes_values(layer):
                 fixed |= flattened(table).keys()
+            if not suite.searches_over(layer):
+                after_search |= flattened(table).keys()
 
     settings |= {"method": own.method, "shown": own.shown}
     row_keys = field_types(RowKeys).keys() - field_types(method).keys()
@@ -151,7 +156,8 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
         raise InputError(f"unknown key '{section}.{key}'.\nDid you mean {section}.training.{key}?")
     grid = grids.grid_of(method, settings, section)
     grid |= grids.grid_of(TrainingSettings, training, f"{section}.training", TRAINING)
-    return RowRecipe(name, method, keys, section, settings, training, grid, fixed)
+    trials = 0 if after_search & grid.keys() else suite.trials
+    return RowRecipe(name, method, keys, section, settings, training, grid, fixed, trials)
 
 
 def _words(layer: Table, method: type[Method]) -> Table:

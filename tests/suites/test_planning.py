@@ -38,10 +38,7 @@ def test_the_default_rows_are_table_6_and_majority():
 def test_every_built_in_suite_is_valid_for_every_method(name, preset):
     suite, folder = load_suite(name, preset)
     parts = part_names(resolve(suite.data, suite.shortcut, folder)[1])
-    rows = {
-        name: build_row(recipe, ModelSettings(), [0], suite.trials, parts)
-        for name, recipe in all_recipes(suite).items()
-    }
+    rows = {name: build_row(recipe, ModelSettings(), [0], parts) for name, recipe in all_recipes(suite).items()}
     assert rows.keys() >= METHODS.built_in.keys()
     assert rows["chroma_z1"].candidates[0].shares == rows["chroma_z2"].candidates[0].shares
 
@@ -242,6 +239,7 @@ def test_all_is_one_row_for_each_method():
 def test_erm_names_naive_class():
     assert ids("methods.erm.training.steps=7", methods=["erm"]) == ids("training.steps=7", methods=["naive_class"])
     assert ids("rows.mine.method=erm", methods=["mine"])["mine"] == ids()["naive_class"]
+    assert plan("row_seeds.erm=2", methods=["naive_class"]).seeds == [0, 1]
 
 
 @pytest.mark.parametrize("row", ["group_dro_tuned", "group_dro_tuned_augmented", "group_dro_balanced"])
@@ -254,7 +252,7 @@ def test_a_removed_row_is_refused_with_its_replacement(row):
 def test_set_reaches_every_row(name):
     suite, _ = load_suite(name, "paper", ["training.weight_decay=0.5", "training.stops=3", "model.frozen=false"])
     for recipe in all_recipes(suite, ["xrm+rwg"]).values():
-        tried = [each.config["training"] for each in build_row(recipe, ModelSettings(), [0], suite.trials).candidates]
+        tried = [each.config["training"] for each in build_row(recipe, ModelSettings(), [0]).candidates]
         assert {(each["weight_decay"], each["stops"]) for each in tried} == {(0.5, 3)}, recipe.name
         assert "frozen" not in recipe.keys.model
 
@@ -278,6 +276,32 @@ def test_table_6s_rows_follow_the_papers_protocol_and_later_methods_their_author
     assert suite.selection == "train_accuracy"
     assert not any(recipes[row].training[key] for row in TABLE_6 for key in ("stops", "class_balanced"))
     assert (recipes["group_dro"].training["stops"], recipes["group_dro"].rule) == (12, "auto")
+
+
+@pytest.mark.parametrize(
+    ("name", "sets"),
+    [("digits_patch", ["data.source=folders"]), ("celeba_scanner", []), ("celeba_patch", ["protocol="])],
+)
+def test_table_6s_protocol_reaches_no_other_data_and_no_task_of_ours(name, sets):
+    suite, _ = load_suite(name, "quick", sets)
+    assert suite.selection == "auto" and not {"stops", "class_balanced"} & suite.training.keys()
+
+
+def test_a_grid_that_is_given_after_a_suites_search_is_tried_whole(tmp_path):
+    def candidates(*sets):
+        (tmp_path / "mine.toml").write_text('extends = "waterbirds_frozen"\nmethods.jtt.upweight = [1, 2, 3]')
+        recipes = all_recipes(load_suite(str(tmp_path / "mine.toml"), "quick", sets)[0])
+        return [len(build_row(recipes[row], ModelSettings(), [0]).candidates) for row in ("jtt", "rwg")]
+
+    assert (candidates(), candidates("trials=5"), candidates("trials=0")) == ([3, 8], [5, 5], [3, 1])
+
+
+def test_the_rows_of_0_1_0_keep_their_labels_their_checkpoints_and_dfrs_features(tmp_path):
+    text = 'extends = "digits_patch"\ndefault_methods = ["jtt_tuned_augmented", "dfr"]\ntraining.stops = 2\n'
+    (tmp_path / "old.toml").write_text(text + 'methods.dfr.features = "encoder"')
+    jtt, dfr = plan(suite=str(tmp_path / "old.toml"), methods=None).rows
+    assert (jtt.label, jtt.candidates[0].config["training"]["stops"]) == ("JTT, tuned, augmented", 2)
+    assert dfr.candidates[0].config["model"]["head_width"] == 0
 
 
 def test_every_method_tries_the_same_rates_and_decays_and_the_first_trial_is_the_default():

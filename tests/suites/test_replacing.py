@@ -52,8 +52,7 @@ def later_release(tmp_path, monkeypatch, own_registries, no_figures):
     folder = tmp_path / "release"
     folder.mkdir()
     (folder / "later_method.py").write_text(LATER_METHOD)
-    for name in ("digits_patch", "_table_6"):
-        shutil.copy(names.DEFAULTS.with_name(f"{name}.toml"), folder)
+    shutil.copy(names.DEFAULTS.with_name("digits_patch.toml"), folder)
     (folder / "_defaults.toml").write_text(names.DEFAULTS.read_text() + LATER_TABLES)
     monkeypatch.setattr(names, "_BUILT_IN", folder)
     monkeypatch.setattr(loading, "DEFAULTS", folder / "_defaults.toml")
