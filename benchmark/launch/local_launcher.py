@@ -58,8 +58,7 @@ def train_runs(launch: Launch, runs: list[PlannedRun], rerun_id: float = 0.0) ->
     """Their data has been prepared."""
     groups = grouped(runs, launch.rerun, rerun_id)
     setups = [launch.setup(device) for device in worker_devices(launch.training_device, launch.local)[: len(runs)]]
-    # Forking saves each worker the import of torch. Neither CUDA nor OpenMP's threads survive it.
-    fork = sys.platform == "linux" and launch.local.threads == 1 and not torch.cuda.is_available()
+    fork = launch.local.threads == 1 and _can_fork()
     here = os.name != "posix" or (not fork and bool(only_in_this_process(launch.plan)))
     say(f"Training {counted(len(runs), 'run')} in {'this process' if here else counted(len(setups), 'worker')}.")
     with SweepProgress(len(runs)) as progress:
@@ -73,6 +72,20 @@ def train_runs(launch: Launch, runs: list[PlannedRun], rerun_id: float = 0.0) ->
                 f"the GPU failed, and this process cannot use it again ({error}).\n"
                 "Restart it, and set training.cuda_graphs = false and local.runs_per_gpu = 1."
             ) from None
+
+
+def _can_fork() -> bool:
+    """Forking saves each worker the import of torch. No threads survive it: CUDA's, OpenMP's or autograd's."""
+    if sys.platform != "linux" or torch.cuda.is_available():
+        return False
+    # A backward pass starts autograd's if torch has traced a model, or knows another device. Only a child can tell.
+    if (child := os.fork()) == 0:
+        try:
+            torch.ones(1, requires_grad=True).backward()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def _train_here(job: Job, setup: Setup, progress: SweepProgress) -> None:

@@ -25,6 +25,7 @@ from shortcut_bench.datasets.reading.files import check_file, is_clutter
 Chunks = Iterator[tuple[pd.DataFrame, dict[str, list[int]]]]
 """Some rows, indexed by their lines, and the positions in them of each wanted column."""
 _ROWS_AT_ONCE = 1 << 16
+_FROM_ARROW = "If Hugging Face's save_to_disk wrote it, write each split with to_parquet instead."
 _JSON_CURE = (
     'Write one object a line, as to_json(FILE, orient="records", lines=True) does in pandas. '
     "In a cell that is used, the limit is one level of brackets."
@@ -43,7 +44,8 @@ def matching_files(given: Where | Sequence[Where]) -> list[Path]:
     pattern = "**/*.parquet" if start == path else str(path.relative_to(start))
     files = (file for file in start.glob(re.sub(r"\*\*+(?!/)", "*", pattern)) if file.is_file())
     if not (found := [str(file) for file in files if not any(map(is_clutter, file.relative_to(start).parts))]):
-        raise InputError(f"no file in {start} matches {pattern}.\nName the table's file, or a pattern for its files.")
+        cure = _FROM_ARROW if any(start.rglob("*.arrow")) else "Name the table's file, or a pattern for its files."
+        raise InputError(f"no file in {start} matches {pattern}.\n{cure}")
     return list(map(Path, in_order(found)))
 
 
@@ -63,6 +65,8 @@ def read_text(path: Path, what: str, encoding: str | None = None) -> tuple[str, 
         raise InputError(f"{path} is cut short or damaged ({error}).\nCopy or download it again.") from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ")):
         raise InputError(f"{path} is a workbook or an archive, not text.\nSave or unpack it as CSV.")
+    if content.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        raise InputError(f"{path} is an Arrow file, which we do not read.\nSave it as Parquet. {_FROM_ARROW}")
     check_limit(path, content.count(b"\n") - 1, "rows", limits.MAX_IMAGES)
     decoded = UnicodeDammit(content, user_encodings=[*filter(None, [encoding]), "utf-8", "windows-1252"])
     text, taken = (decoded.unicode_markup or "").rstrip("\0"), str(decoded.original_encoding)

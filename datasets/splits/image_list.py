@@ -233,6 +233,11 @@ def _check_classes(
                 "Give each split examples of its own. If equal rows of features are different examples, set "
                 "data.allow_equal_rows = true."
             )
+        elif names == "'-1'" and "0" in classes:
+            raise InputError(
+                f"the {word} split has no image of '-1', which is how Hugging Face marks a label that is withheld.\n"
+                "Leave out the file that has those rows, or drop them with data.drop_rows."
+            )
         else:
             raise InputError(
                 f"the {word} split has no image of {names}.\n"

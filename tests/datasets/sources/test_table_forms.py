@@ -67,6 +67,20 @@ def test_the_hubs_shards_hold_the_images_the_splits_and_the_class_names(tmp_path
     assert examples(only_a, "train") == [each for each in examples(expected, "train") if each[2] == "a"]
 
 
+@pytest.mark.parametrize("file", ["saved", "saved/*.arrow"])
+def test_what_save_to_disk_wrote_is_refused_with_the_call_to_use(tmp_path, plain, file):
+    datasets.Dataset.from_pandas(plain[1]).save_to_disk(tmp_path / "saved")
+    assert "to_parquet" in refusal(tmp_path, plain[0] | {"file": file})
+
+
+def test_withheld_labels_that_lost_their_class_names_are_named_as_the_cause(tmp_path, plain):
+    data, table = plain
+    table["label"] = table["label"].eq("dog").astype(int).mask(table["split"] == "test", -1)
+    table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    assert "withheld" in refusal(tmp_path, data | {"file": "t.jsonl"})
+    assert prepared(tmp_path, data | {"file": "t.jsonl", "drop_rows": {"label": -1}}).info.class_names == ["0", "1"]
+
+
 def test_each_splits_metadata_names_the_images_beside_it(tmp_path, plain):
     data, table = plain
     expected = prepared(tmp_path, data)

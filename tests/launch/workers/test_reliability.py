@@ -141,6 +141,21 @@ def test_rerun_trains_the_named_method_from_the_start_and_no_other(sweep):
     assert path.stat().st_mtime_ns == written
 
 
+def test_a_script_that_has_exported_and_trained_a_model_can_still_run_a_sweep(sweep):
+    script = f"""
+import torch
+import shortcut_bench as sb
+
+layer, inputs = torch.nn.Linear(2, 2), torch.ones(2, 2)
+torch.export.export(layer, (inputs,))
+layer(inputs).sum().backward()
+table = sb.run({str(sweep.suite)!r}, methods="naive_class", seeds=1, results={str(sweep.results)!r}, device="cpu")
+assert table["mean"].notna().any()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and "failed" not in done.stderr, done.stderr
+
+
 def test_a_script_with_no_main_guard_runs_once_and_can_use_its_own_method(sweep):
     script = sweep.folder / "script.py"
     script.write_text(
