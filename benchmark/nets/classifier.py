@@ -55,7 +55,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.tensor(scale), persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.scale
+        return (features - self.mean).div_(self.scale)
 
 
 class NearestNeighbours(nn.Module):

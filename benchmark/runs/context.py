@@ -3,18 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from shortcut_bench.store.record import Record
 from shortcut_bench.store.store import Store
 from shortcut_bench.training.gpu.fast_path import UNCHECKED, FastPath
-
-
-class ProgressEvent(NamedTuple):
-    run_id: str
-    stage: str
-    step: int
-    steps: int
 
 
 @dataclass(frozen=True)
@@ -32,10 +24,6 @@ class Context:
     log: str | None = None
     """Where else the curves go while a run trains: `tensorboard`."""
     fast_path: FastPath = UNCHECKED
-    progress: Callable[[ProgressEvent], None] | None = None
+    progress: Callable[[str, str, int, int], None] = lambda run_id, stage, step, steps: None
     on_begin: Callable[[str], None] = lambda run_id: None
-    on_record: Callable[[Record], None] | None = None
-
-    def tell(self, run_id: str, stage: str, step: int, steps: int) -> None:
-        if self.progress:
-            self.progress(ProgressEvent(run_id, stage, step, steps))
+    on_record: Callable[[Record], None] = lambda record: None

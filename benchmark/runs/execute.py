@@ -50,7 +50,7 @@ def tasks_for(run: PlannedRun, data: PreparedData, context: Context, shared: dic
         return shared.get(None) or shared.setdefault(None, Tasks(data, context.device))
     model = parse(ModelSettings, run.candidate.config["model"], "model")
     if (key := features_folder(context.cache, data.info, model, precision)) not in shared:
-        device, progress = torch.device(context.device), partial(context.tell, run.run_id, "encoding images")
+        device, progress = torch.device(context.device), partial(context.progress, run.run_id, "encoding images")
         features = as_features(data, model, context.cache, device, context.threads, progress, precision)
         shared[key] = Tasks(features, context.device, pixels=data)
     return shared[key]
@@ -81,8 +81,7 @@ def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | Non
                 if on_curves:
                     for stage, curves in curves_of(record):
                         on_curves(stage, curves)
-    if context.on_record:
-        context.on_record(record)
+    context.on_record(record)
     return record
 
 

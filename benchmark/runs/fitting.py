@@ -27,7 +27,7 @@ from shortcut_bench.nets.placement import place
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.context import Context
 from shortcut_bench.runs.environment import processor
-from shortcut_bench.runs.evaluation import predict_split, predictor_pictures
+from shortcut_bench.runs.evaluation import predict_splits, predictor_pictures
 from shortcut_bench.runs.group_match import match_groups
 from shortcut_bench.runs.leakage import probe_codes
 from shortcut_bench.runs.live_curves import OnCurves
@@ -91,7 +91,7 @@ def fit_and_evaluate(
         with trainer.replaying(step, on_other_data=both_halves):
             return fit_method(method, tasks, trainer, task_for(method, tasks, trainer, both_halves))
 
-    tests = [name for name in data.splits if name.startswith(TEST_PREFIX)]
+    tests = {name: examples for name, examples in data.splits.items() if name.startswith(TEST_PREFIX)}
     facts: dict[str, Any] = {"read_validation": task.read_validation, "warnings": []}
 
     def keep(step: int | None, seen: dict[str, Predictions]) -> tuple[nn.Module, Kept]:
@@ -100,9 +100,9 @@ def fit_and_evaluate(
         predictor = replay(step, method.refit_on_both) if step or method.refit_on_both else fitted
         notes = model_notes(kind.name, config, data.info, trainer.origins.get(predictor), (tasks.pixels or data).info)
         is_users = notes["users_method"] or notes["users_encoder"]
-        with answering_each_alone(predictor, data.splits[tests[-1]].images, device) if is_users else nullcontext():
-            for name in trainer.tracked("testing", tests):
-                seen[name] = predict_split(predictor, data.splits[name], len(data.info.class_names), device)
+        trainer.progress("testing", 0, 1)
+        with answering_each_alone(predictor, [*tests.values()][-1].images, device) if is_users else nullcontext():
+            seen |= predict_splits(predictor, tests, len(data.info.class_names), device)
         notes["n_shortcuts"] = trainer.inferred[0].n_values if trainer.inferred else tasks.n_shortcuts
         if is_users:
             images = as_tensor(data.splits[VALIDATION].images[:_IMAGES_FOR_A_RELOAD])
@@ -182,5 +182,5 @@ def _trainer_for(
         rerun_id=context.rerun_id,
         fast_path=context.fast_path,
         turns=turns,
-        progress=partial(context.tell, run.run_id),
+        progress=partial(context.progress, run.run_id),
     )

@@ -51,8 +51,9 @@ def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) 
     for name, fit_code, held_code in zip(widths, fit_codes, held_codes, strict=True):
         for target in targets:
             truth = held_targets[target]
-            values = truth.unique()
-            for probe, fit in _PROBES.items() if len(values) > 1 else ():
+            if len(values := truth.unique()) < 2:
+                continue
+            for probe, fit in _PROBES.items():
                 right = fit(fit_code, fit_targets[target], fit_weights)(held_code) == truth
                 recalls = [(held_weights * right)[truth == v].sum() / held_weights[truth == v].sum() for v in values]
                 score = float(torch.stack(recalls).mean())

@@ -21,13 +21,13 @@ def known_fingerprint(store: Store, variant: Variant) -> str | None:
     return info.fingerprint if info else None
 
 
-def finished_record(store: Store, fingerprint: str, run_id: str, verify: bool = True) -> Record | None:
+def finished_record(store: Store, fingerprint: str, run_id: str) -> Record | None:
     """The run's record, unless it must be run: because it has none, it failed, or its files are damaged."""
     try:
         record = store.read_record(fingerprint, run_id)
         if record is None or record.status == "failed":
             return None
-        for ending in record.checksums if verify else ():
+        for ending in record.checksums:
             store.read_file(record, ending)
     except DamagedFile as error:
         store.set_run_aside(fingerprint, run_id)

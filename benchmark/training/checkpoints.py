@@ -81,8 +81,9 @@ class StageFolder:
     def drop_large_stops(self) -> None:
         """Small ones are kept for other rows that end with this stage. The caller holds the stage's lock."""
         stops = list(self.folder.glob("stop-*"))
-        for path in stops if sum(path.stat().st_size for path in stops) > MOST_BYTES_OF_STOPS else ():
-            path.unlink()
+        if sum(path.stat().st_size for path in stops) > MOST_BYTES_OF_STOPS:
+            for path in stops:
+                path.unlink()
 
     def start_again(self) -> None:
         for path in self.folder.glob("*.safetensors"):

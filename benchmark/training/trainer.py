@@ -155,7 +155,8 @@ class Trainer:
     def note(self, sentence: str, *, in_terminal: bool = False) -> None:
         """Add a sentence to the notes under the table. `in_terminal` prints it even without `--notes`."""
         self.notes.append(sentence)
-        self.terminal_notes += [sentence] * in_terminal
+        if in_terminal:
+            self.terminal_notes.append(sentence)
 
     def show(self, picture: Picture) -> None:
         """Save a picture with the run, unless the data is private."""

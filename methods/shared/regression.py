@@ -1,7 +1,7 @@
 """Logistic regression, for any number of classes.
 
-With an L1 penalty, scikit-learn has two solvers. liblinear is about as fast as this one, but fits only two classes. saga
-fits any number, but on a network's nearly collinear features it takes longer and still stops far from the optimum.
+scikit-learn has two solvers for an L1 penalty. liblinear is about as fast as this one, but fits only two classes. saga
+fits any number, but on a network's nearly collinear features it is slower, and stops far from the optimum.
 """
 
 import numpy as np

@@ -101,9 +101,9 @@ def test_a_run_shows_its_progress_outside_the_loop(tmp_path):
     events, sets = [], [*TINY_SETS, "methods.dfr.inverse_strength=1", "training.stops=2"]
     plan = make_plan(Request(methods=["dfr"], overrides=sets))
     data = prepare(plan.variants[0].data, plan.variants[0].shortcut, tmp_path, tmp_path)
-    execute_runs(list(plan.runs()), data, Context(Store(tmp_path), tmp_path, plan.suite, "cpu", progress=events.append))
-    shown = {(event.stage, event.step, event.steps) for event in events}
-    assert {("fitting regressions", 19, 20), ("scoring checkpoints", 1, 2), ("testing", 2, 3)} <= shown
+    context = Context(Store(tmp_path), tmp_path, plan.suite, "cpu", progress=lambda _, *event: events.append(event))
+    execute_runs(list(plan.runs()), data, context)
+    assert {("fitting regressions", 19, 20), ("scoring checkpoints", 1, 2), ("testing", 0, 1)} <= set(events)
 
 
 def test_dfr_keeps_the_features_of_erm(tmp_path):

@@ -12,7 +12,7 @@ from small_sets import noise, prepared, write_table
 from shortcut_bench.core import memory
 from shortcut_bench.core.needs import Need
 from shortcut_bench.datasets.preparation import data_key, decoded_bytes, estimate_bytes, locate, open_prepared, resolve
-from shortcut_bench.runs.evaluation import predict_split
+from shortcut_bench.runs.evaluation import predict_splits
 from shortcut_bench.runs.tasks import Tasks
 from shortcut_bench.store.cache import gathering
 from shortcut_bench.store.cache.arrays import cached
@@ -89,11 +89,14 @@ def test_a_training_set_larger_than_memory_is_mapped_from_one_copy_that_the_esti
     assert set(cached_entries(tmp_path / ".cache")) == set(tmp_path.glob(".cache/data/*"))
 
 
-def test_scores_follow_the_splits_order_across_batches(tmp_path, table, monkeypatch):
+def test_an_image_in_several_splits_is_predicted_once_and_scores_follow_each_splits_order(tmp_path, table, monkeypatch):
     monkeypatch.setattr("shortcut_bench.nets.pixels._PIXELS_AT_ONCE", 1)
-    split = prepared(tmp_path, table).splits["train"]
-    scores = predict_split(lambda images: images[:, :2, 0, 0], split, 2, torch.device("cpu")).scores
-    assert np.allclose(scores, files_pixels(split)[:, :2, 0, 0] / 255)
+    splits, asked = prepared(tmp_path, table).splits, []
+    seen = predict_splits(lambda x: asked.append(len(x)) or x[:, :2, 0, 0], splits, 2, torch.device("cpu"))
+    for name, split in splits.items():
+        assert np.allclose(seen[name].scores, files_pixels(split)[:, :2, 0, 0] / 255)
+    ids = np.concatenate([split.image_ids for split in splits.values()])
+    assert sum(asked) == len(set(ids)) < len(ids)
 
 
 def test_indexed_images_reach_another_process_without_their_pixels(tmp_path, table):

@@ -91,7 +91,7 @@ class SlurmJob:
                 Supervisor(self.setups, progress).train(groups)
         except InputError as error:
             for run in runs:
-                if finished_record(setup.store, fingerprint, run.run_id, verify=False) is None:
+                if finished_record(setup.store, fingerprint, run.run_id) is None:
                     record_failure(setup.store, setup.suite, fingerprint, run, str(error))
             raise
         return progress.failures

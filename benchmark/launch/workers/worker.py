@@ -122,7 +122,7 @@ def train(job: Job, setup: Setup, tell: Tell) -> None:
         fast_path=FastPath(doubt, job.mishap),
         rerun_id=job.rerun_id,
         log=setup.log,
-        progress=lambda event: tell("progress", event.run_id, tuple(event[1:])),
+        progress=lambda run_id, *event: tell("progress", run_id, event),
         on_begin=lambda run_id: tell("begun", run_id, None),
         on_record=lambda record: tell("record", record.run_id, record),
     )
