@@ -54,8 +54,9 @@ channels = 1
 [model]
 trained = "model.py:load"
 
-[methods.dpe]
-refit_rate = 0.0001  # At the default, its loss swings on these features.
+[methods.dpe]  # Chosen on the validation set. At the default rate, its loss swings on these features.
+refit_rate = 0.0001
+refit_steps = 400
 """
 
 

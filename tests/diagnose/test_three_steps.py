@@ -40,7 +40,7 @@ def test_the_manuals_three_steps_find_the_marker_mend_it_and_export_the_result(
     assert list(flagged.attribute) == ["machine"]
     table = sb.load_results("results/clinic")
     worst = table.query("metric == 'worst_group_accuracy' and distribution == 'all'").set_index("method")["mean"]
-    assert worst["my_model"] < 20 and worst["dfr"] > 80 and worst["dpe"] > 40
+    assert worst["my_model"] < 20 and worst["dfr"] > 80 and worst["dpe"] > 60
     page = Path("results/clinic/report.html").read_text("utf-8")
     assert re.search(r'class="standing baseline">\s*<span class="name">My model', page)
 
