@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zipfile
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +19,7 @@ from shortcut_bench.core.console import counting
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.datasets.reading.images import Zipped, fit_pixels, read_some, shape_of
+from shortcut_bench.datasets.reading.images import fit_pixels, read_some, shape_of
 from shortcut_bench.datasets.reading.unreadable import unreadable_images
 from shortcut_bench.datasets.source import Stored, content_ids
 from shortcut_bench.store.cache.arrays import Writer, cached
@@ -89,8 +90,9 @@ def images_stamp(images: Any) -> str:
         return array_digest(images)
     state = hashlib.sha256()
     for item in images:
-        if isinstance(item, Zipped):
-            state.update(f"{item.member.filename} {item.member.file_size} {item.member.CRC}\n".encode())
+        if isinstance(item, zipfile.Path):
+            member = item.root.getinfo(item.at)
+            state.update(f"{member.filename} {member.file_size} {member.CRC}\n".encode())
         elif isinstance(item, Image.Image):
             state.update(f"{item.mode} {item.size} {item.getpalette()}".encode() + item.tobytes())
         elif isinstance(item, str | os.PathLike):

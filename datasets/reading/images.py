@@ -26,17 +26,6 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 
 
 @dataclass(frozen=True, slots=True)
-class Zipped:
-    """An image that is still in its archive."""
-
-    archive: zipfile.ZipFile
-    member: zipfile.ZipInfo
-
-    def __str__(self) -> str:
-        return f"{self.archive.filename}/{self.member.filename}"
-
-
-@dataclass(frozen=True, slots=True)
 class Embedded:
     """An image file's bytes, from a table's cell."""
 
@@ -49,9 +38,7 @@ class Embedded:
 
 def read_images(images: Iterable[Any], preprocessing: Mapping[str, Any]) -> np.ndarray:
     """Paths or PIL images as uint8 (n, channels, height, width), read as the suite's own images were."""
-    pixels, problems = read_some(
-        [images] if isinstance(images, str | os.PathLike | Image.Image) else [*images], preprocessing
-    )
+    pixels, problems = read_some([*images], preprocessing)
     if problems:
         raise unreadable_images(problems)
     return pixels
@@ -76,11 +63,11 @@ def as_shown(item: Any, preprocessing: Mapping[str, Any]) -> Image.Image:
     """As a viewer shows it, at its own size."""
     if isinstance(item, Image.Image):
         return _plain(item, preprocessing)
-    if not isinstance(item, str | os.PathLike | Zipped | Embedded):
+    if not isinstance(item, str | os.PathLike | zipfile.Path | Embedded):
         raise Unreadable(f"is a {type(item).__name__}, not a path or a PIL image")
     try:
-        if isinstance(item, Zipped):
-            return _decode(io.BytesIO(item.archive.read(item.member)), preprocessing)
+        if isinstance(item, zipfile.Path):
+            return _decode(io.BytesIO(item.root.read(item.at)), preprocessing)
         if isinstance(item, Embedded):
             return _decode(io.BytesIO(item.content), preprocessing)
         if not Path(item).is_file():
@@ -142,7 +129,7 @@ def shape_of(preprocessing: Mapping[str, Any]) -> tuple[int, int, int]:
 
 
 def name_of(item: Any, index: int) -> str:
-    return str(item) if isinstance(item, str | os.PathLike | Zipped | Embedded) else f"image {index}"
+    return str(item) if isinstance(item, str | os.PathLike | zipfile.Path | Embedded) else f"image {index}"
 
 
 def _opened(file: Any) -> Image.Image:

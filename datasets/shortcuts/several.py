@@ -15,7 +15,7 @@ import numpy as np
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.parts import SEVERAL, Part, combinations, combined_names, sizes_of
 from shortcut_bench.core.settings import as_table, field_types, parse
-from shortcut_bench.datasets.limits import MAX_GROUPS, MAX_PAIRINGS
+from shortcut_bench.datasets.limits import MAX_GROUPS, MAX_PAIRINGS, check_limit
 from shortcut_bench.datasets.shortcut import SHORTCUTS, Scene, Shortcut, ShortcutKind, drawn, register_shortcut
 from shortcut_bench.datasets.source import LabelledImages, Source, checked
 
@@ -40,11 +40,9 @@ def naming_the_part(name: str, group_keys: Collection[str] = ()) -> Iterator[Non
 
 
 def check_size(classes: int, sizes: Sequence[int]) -> None:
-    if prod(sizes) > MAX_GROUPS or classes * prod(sizes) > MAX_PAIRINGS:
-        raise InputError(
-            f"the shortcuts' values make {prod(sizes):,} combinations, for each of {classes:,} classes. The limits are "
-            f"{MAX_GROUPS:,} combinations and {MAX_PAIRINGS:,} groups.\nUse fewer shortcuts, values or classes."
-        )
+    cure = "Use fewer shortcuts, values or classes."
+    check_limit("the data", prod(sizes), "combinations of the shortcuts' values", MAX_GROUPS, cure)
+    check_limit("the data", classes * prod(sizes), "pairings of class and combination", MAX_PAIRINGS, cure)
 
 
 def independent(classes: int, rates: Sequence[np.ndarray]) -> np.ndarray:

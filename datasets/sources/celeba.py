@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.datasets.reading.delimited import folded
 from shortcut_bench.datasets.reading.files import check_file, download, files_under, homes, is_image_name, named
-from shortcut_bench.datasets.reading.images import Zipped
 from shortcut_bench.datasets.reading.tables import read_text
 from shortcut_bench.datasets.source import LabelledImages, Source, register_source
 from shortcut_bench.datasets.sources.samples import published_sample
@@ -38,7 +38,7 @@ class CelebA(Source):
     group_keys = ("group",)
 
     def __post_init__(self) -> None:
-        if self.group and _folded(self.group) == _folded(self.target):
+        if self.group and folded(self.group) == folded(self.target):
             raise InputError(f"data.group and data.target are both {self.target!r}.\nChoose two different attributes.")
 
     def fetch(self, data_root: Path) -> None:
@@ -108,15 +108,15 @@ def _missing(data_root: Path, name: str, cause: str = "") -> InputError:
     )
 
 
-def _faces(path: Path) -> dict[str, str | Zipped]:
+def _faces(path: Path) -> dict[str, str | zipfile.Path]:
     if path.is_dir():
         return {_stem(entry.name): entry.path for entry in files_under(path) if is_image_name(entry.name)}
     try:
         archive = zipfile.ZipFile(path)
     except zipfile.BadZipFile:
         raise InputError(f"{path} is cut short or is not a zip file.\nDelete it and download it again.") from None
-    members = (member for member in archive.infolist() if is_image_name(member.filename))
-    return {_stem(member.filename.rpartition("/")[2]): Zipped(archive, member) for member in members}
+    names = filter(is_image_name, archive.namelist())
+    return {_stem(name.rpartition("/")[2]): zipfile.Path(archive, name) for name in names}
 
 
 def _attributes(path: Path, wanted: dict[str, str]) -> tuple[list[str], dict[str, list[int]]]:
@@ -124,12 +124,12 @@ def _attributes(path: Path, wanted: dict[str, str]) -> tuple[list[str], dict[str
     header = next((cells for _, cells in rows if len(cells) > 1 or not cells[0].isdigit()), [])
     if not header or is_image_name(header[0]):
         raise InputError(f"{path} has no line of attribute names.\nRestore it, or download the list again.")
-    header = header[1:] if _folded(header[0]) in ("image_id", "filename", "file", "image") else header
-    folded = [_folded(name) for name in header]
+    header = header[1:] if folded(header[0]) in ("imageid", "filename", "file", "image") else header
+    known = list(map(folded, header))
     for key, name in wanted.items():
-        if _folded(name) not in folded:
+        if folded(name) not in known:
             raise unknown_name("attribute", name, header, key)
-    columns = [folded.index(_folded(name)) + 1 for name in wanted.values()]
+    columns = [known.index(folded(name)) + 1 for name in wanted.values()]
     attributes = {}
     for number, cells in rows:
         values = [_SIGNS.get(cells[column], -1) for column in columns] if len(cells) == len(header) + 1 else [-1]
@@ -163,7 +163,3 @@ def _rows(path: Path, what: str) -> Iterator[tuple[int, list[str]]]:
 
 def _stem(name: str) -> str:
     return name.rpartition(".")[0] or name
-
-
-def _folded(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_")

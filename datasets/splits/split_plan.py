@@ -9,7 +9,7 @@ from shortcut_bench.core.data import GROUP_FIT, GROUP_SELECT, SHORTCUT_FREE_TRAI
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import Sentence
 from shortcut_bench.core.parts import Part
-from shortcut_bench.datasets.limits import MAX_PAIRINGS
+from shortcut_bench.datasets.limits import MAX_PAIRINGS, check_limit
 from shortcut_bench.datasets.shortcut import Shortcut
 from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, ImageList
 from shortcut_bench.datasets.splits.sampling import cap, deal, take
@@ -74,11 +74,8 @@ def plan_drawn_splits(images: ImageList, shortcut: Shortcut) -> SplitPlan:
     """Every distribution shows the same images, and only the drawn values differ."""
     plan = SplitPlan([str(name) for name in shortcut.value_names(images.class_names)])
     shape = len(images.class_names), len(plan.value_names)
-    if shape[0] * shape[1] > MAX_PAIRINGS:
-        raise InputError(
-            f"{shape[0]:,} classes with {shape[1]:,} shortcut values make over {MAX_PAIRINGS:,} groups.\n"
-            'Use fewer classes, or shortcut.kind = "patch", which has two values.'
-        )
+    cure = 'Use fewer classes, or shortcut.kind = "patch", which has two values.'
+    check_limit("the data", shape[0] * shape[1], "pairings of class and shortcut value", MAX_PAIRINGS, cure)
 
     for name, plain in plain_splits(images, plan).items():
         rows = plain.rows
