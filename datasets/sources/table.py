@@ -210,7 +210,8 @@ class Table(OwnData):
                     "it is not clear which rows of data.features belong to which of data.file's files.\nName each "
                     'array after its table, as in a.csv and a.npy, or give both by split: {train = "FILE", ...}.'
                 )
-            pairs = {by_name[0][name]: [tables[path]] for name, path in by_name[1].items()}
+            array_of = {path: by_name[0][name] for name, path in by_name[1].items()}
+            pairs = {array_of[path]: [sheet] for path, sheet in tables.items()}  # In the order of the table's rows.
         rows = {array: np.concatenate([is_used[sheet] for sheet in own]) for array, own in pairs.items()}
         for array, own in rows.items():
             if (count := len(open_array(array))) != len(own):
