@@ -17,6 +17,7 @@ from shortcut_bench.core.errors import InputError, RunError, unknown_name
 from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.hidden_data import check_not_hidden
 from shortcut_bench.core.table_6 import ALIASES
+from shortcut_bench.core.texts import are_texts, as_strings
 from shortcut_bench.datasets.preparation import locate, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.sweep import run_sweeps
@@ -91,8 +92,8 @@ def run(
     return load_results(launch.store.folder, sweep=launch.plan.sweep_id, split=split)
 
 
-class SplitDataset(Dataset[tuple[Tensor, int]]):
-    """Yields (x, label): a float image in [0, 1], (channels, height, width), or features; an index into `classes`."""
+class SplitDataset(Dataset[tuple[Any, int]]):
+    """Yields (x, label): a float image in [0, 1], features, a string or a pair of them; an index into `classes`."""
 
     def __init__(self, examples: Examples, classes: list[str]) -> None:
         self._images = examples.images
@@ -105,7 +106,9 @@ class SplitDataset(Dataset[tuple[Tensor, int]]):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        if are_texts(self._images.shape[1:]):
+            return as_strings(self._images[[index]])[0], int(self.labels[index])
         example = torch.tensor(self._images[index])
         return example if example.is_floating_point() else example / 255, int(self.labels[index])
 
@@ -131,7 +134,7 @@ def load_splits(
 
 
 def evaluate(
-    model: Callable[[Tensor], Tensor],
+    model: Callable[[Any], Tensor],
     suite: Where = DEFAULT_SUITE,
     *,
     preset: str = "quick",
@@ -143,7 +146,8 @@ def evaluate(
     """Score a model on a suite's test set. The DataFrame has each distribution's metrics, in percent.
 
     `model` maps float images in [0, 1] to class scores, and does its own normalising. A module is evaluated on its own
-    device, and its training mode is restored. The keywords are as for `run`.
+    device, and its training mode is restored. A model of texts gets a list of strings, or of pairs. The keywords are as
+    for `run`.
     """
     check_not_hidden("evaluate")
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
@@ -151,7 +155,8 @@ def evaluate(
     device = device_of(model.eval()) if isinstance(model, nn.Module) else torch.device("cpu")
 
     def plain_layout(images: Tensor) -> Tensor:
-        return model(images.contiguous())  # `view`, common in others' models, fails on channels-last
+        # `view`, common in others' models, fails on channels-last.
+        return model(as_strings(images.cpu().numpy()) if data.info.has_texts else images.contiguous())
 
     tests = {name: data.splits.get(TEST_PREFIX + name) for name in data.info.distributions}
     tested = {name: examples for name, examples in tests.items() if examples}

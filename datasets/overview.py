@@ -45,7 +45,7 @@ _ONE_PART = "A row with one shortcut's labels gets halves of its own, where the 
 def data_pictures(prepared: PreparedData) -> list[Picture]:
     """Examples of each class in training and in each test distribution, in that distribution's mix of groups."""
     info = prepared.info
-    if info.private or info.has_features:
+    if info.private or info.has_features or info.has_texts:
         return []
     classes = info.class_names[:_MOST_CLASSES]
     each = min(_COLUMNS // len(classes), 6)
@@ -72,12 +72,10 @@ def describe(info: DataInfo, columns: int = 80) -> RenderableType:
     tests = [name for name in info.counts if name.startswith(TEST_PREFIX)]
     for_one_part = [half_for(half, at) for at in range(len(info.parts)) for half in (GROUP_FIT, GROUP_SELECT)]
     others = [name for name in info.counts if name not in tests + for_one_part]
-    channels, *sides = info.image_shape
     listed = f" of the {info.images_listed:,} listed" if info.images_listed > info.images_used else ""
-    shape = f"{sides[0]} x {sides[1]}, {'grey' if channels == 1 else 'colour'}" if sides else f"{channels:,} features"
     word = info.example_word
     parts: list[RenderableType] = [
-        _plain(f"{info.images_used:,}{listed} {word}s; {shape}; fingerprint {info.fingerprint}"),
+        _plain(f"{info.images_used:,}{listed} {word}s; {_shape(info)}; fingerprint {info.fingerprint}"),
         _plain(f"{word.title()}s for training and validation", "bold"),
         *_count_tables(info, others, cells[:_MOST_ROWS], columns),
         _plain(_LEGEND, "dim"),
@@ -98,6 +96,13 @@ def describe(info: DataInfo, columns: int = 80) -> RenderableType:
     parts += [_plain(f"note: a method given {split} is {note}") for split, note in info.split_notes.items()]
     parts += [_plain(f"warning: {warning.full}", "yellow") for warning in info.coded_warnings]
     return Group(*parts)
+
+
+def _shape(info: DataInfo) -> str:
+    first, *sides = info.image_shape
+    if info.has_texts:
+        return f"{'pairs, each text ' if first == 2 else ''}of up to {sides[0]:,} bytes"
+    return f"{sides[0]} x {sides[1]}, {'grey' if first == 1 else 'colour'}" if sides else f"{first:,} features"
 
 
 def _several_shortcuts(info: DataInfo, tests: list[str]) -> Iterator[RenderableType]:

@@ -271,9 +271,10 @@ def _settings(data: Mapping[str, Any], shortcut: Mapping[str, Any]) -> tuple[Sou
     source, named = _source(data), _kind_named(shortcut)
     keys = {key: value for key, value in shortcut.items() if key != "kind"}
     kind = Several.from_table(shortcut, source) if named is Several else parse(named, keys, "shortcut")
-    if source.gives_features() and any(isinstance(each, Shortcut) for each in _kinds_in(kind)):
+    has_pixels = not (source.gives_features() or source.gives_texts())
+    if not has_pixels and any(isinstance(each, Shortcut) for each in _kinds_in(kind)):
         raise InputError(
-            "the shortcut is drawn on images, and this data has features.\n"
+            "the shortcut is drawn on images, and this data has none.\n"
             'Name the shortcut that the rows have with data.group_column, and set shortcut.kind = "none".'
         )
     return source, kind

@@ -119,7 +119,7 @@ def summarise(
         ungrouped=ungrouped,
         images_used=used,
         images_listed=max(used, int(listed or 0)),
-        preprocessing=recipe | (dict(zip(("channels", "height", "width"), shape, strict=True)) if shape[1:] else {}),
+        preprocessing=recipe | (dict(zip(("channels", "height", "width"), shape, strict=True)) if shape[2:] else {}),
         unavailable=plan.unavailable,
         private=image_list.source.private,
         notes=as_sentences(notes),

@@ -57,7 +57,7 @@ class FeatureRows(Stored, ABC):
 
     @abstractmethod
     def store(self, stem: Path, training: np.ndarray) -> tuple[Path, Recipe, list[str]]:
-        """A cached file of float32 rows, named after `stem`, and warnings. Only `training`'s rows are fitted on."""
+        """A cached file of the rows, named after `stem`, and warnings. Only `training`'s rows are fitted on."""
 
 
 def content_ids(examples: np.ndarray) -> np.ndarray:
@@ -149,6 +149,9 @@ class Source:
         return None
 
     def gives_features(self) -> bool:
+        return False
+
+    def gives_texts(self) -> bool:
         return False
 
     def preprocessing(self) -> dict[str, Any]:

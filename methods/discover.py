@@ -53,7 +53,7 @@ def _views(train: Split, own: View, logits: Tensor, trainer: Trainer) -> Iterato
         return split.pixels(_SHALLOW_SIDE) if split.pixels else split.images
 
     yield own
-    if train.pixels or not trainer.nets.reads_features:
+    if train.pixels or trainer.nets.reads_pixels:
         answered = Split(pixels(train), logits.argmax(1).to(train.labels.device), train.n_classes)
         shallow = trainer.stage(ShallowNetwork, answered, training=SHALLOW_TRAINING, width=16, q=0.7)
         yield lambda split: trainer.predict(shallow.features, pixels(split))

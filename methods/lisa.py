@@ -50,7 +50,7 @@ class SelectiveBlends(Objective):
     def __init__(self, nets: Networks, train: Split, alpha: float, within_class: float, cut: bool) -> None:
         super().__init__()
         self.classifier, self.n_shortcuts = nets.classifier(), train.n_shortcuts
-        self.within_class, self.cut = within_class, cut
+        self.within_class, self.cut, self.reads_texts = within_class, cut, nets.reads_texts
         self.pools = Pools(train.groups == group for group in range(train.n_groups))
         self.register_buffer("partners", partner_groups(self.pools.sizes > 0, train.n_shortcuts), persistent=False)
         # Beta takes no generator, so a step draws from a stock of its values.
@@ -63,11 +63,15 @@ class SelectiveBlends(Objective):
         groups = (allowed + torch.rand(allowed.shape, generator=generator, device=device) / 2).argmax(1)
         (others,) = batch.augment_alike(batch.unaugmented(self.pools.draw(groups, generator)))
         shares = self.shares[torch.randint(_SHARES, (n,), generator=generator, device=device)]
+        images, network = batch.images, self.classifier.forward
+        if self.reads_texts:  # As in the paper, texts are blended once they are encoded.
+            images, others = self.classifier.encoder(images), self.classifier.encoder(others)
+            network = self.classifier.head
         kept = shares.view(n, *[1] * (others.ndim - 1))
         if self.cut and not are_features(others.shape[1:]):
             kept = boxes(shares, others, generator)
             shares = kept.mean((1, 2, 3))
-        scores = self.classifier(kept * batch.images + (1 - kept) * others)
+        scores = network(kept * images + (1 - kept) * others)
         own, other = (F.cross_entropy(scores, y, reduction="none") for y in (batch.labels, groups // self.n_shortcuts))
         return (shares * own + (1 - shares) * other).mean()
 

@@ -68,8 +68,8 @@ class ShallowAnswers(GroupSource):
 
     def infer_groups(self, task: Task, trainer: Trainer) -> CueGroups:
         train, k = task.train, task.n_classes
-        if trainer.nets.reads_features and not train.pixels:
-            raise NotApplicable("it needs pixels, and this data has features")
+        if not (trainer.nets.reads_pixels or train.pixels):
+            raise NotApplicable("it needs pixels, and this data has none")
         cues: list[Cue] = []
         draws = train
         while cue := self.look(draws, cues, trainer):

@@ -37,7 +37,7 @@ def main(arguments: Namespace) -> int:
     print(plain(found.answer), plain(found.worst_group), "", sep="\n")
     Console(markup=False, highlight=False, emoji=False).print(table)
     print(f"\n{CAUTION}", flush=True)
-    if not any(effect.flagged for effect in found.effects):
+    if found.example_word == "image" and not any(effect.flagged for effect in found.effects):
         say("A shortcut that is in none of these columns may still be found by `discover`.")
     for note in found.notes:
         say(plain(note))

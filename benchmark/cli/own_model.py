@@ -25,6 +25,7 @@ _OPTIONS: dict[str, list[tuple[str, str, str | None]]] = {
         ("path-column", "NAME", "each image's file (default: file)"),
         ("path-pattern", "{a}/{b}.png", "or else its path, made from several columns"),
         ("image-column", "NAME", "or else the image itself, in Parquet"),
+        ("text-column", "NAME", "or else, for `audit`, its text, or a pair: a,b; the model gets a list of them"),
         ("patient-pattern", "REGEX", "finds the patient in each file's path below its class's folder"),
     ],
     "further keys of a suite's [data], with the same values (docs/own-data.md)": [

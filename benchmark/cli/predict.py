@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "images",
         nargs="+",
         metavar="IMAGE_OR_FOLDER",
-        help="a folder is searched at every depth; for features, their file",
+        help="a folder is searched at every depth; for features or texts, their file",
     )
     add_model_options(parser)
     parser.add_argument("--white-level", metavar="N|brightest", help="for images of over 8 bits (default: the suite's)")
@@ -44,7 +44,7 @@ def main(arguments: Namespace) -> int:
         with naming_options():
             level = parse_field(Source, "white_level", int(level) if level.isdecimal() else level, "")
         model.preprocessing = model.preprocessing | {"white_level": level}
-    has_images = len(model.image_shape) > 1
+    has_images = len(model.image_shape) > 2
     count = 0
     with replacing(absolute(arguments.out)) as temporary, temporary.open("w", encoding="utf-8", newline="") as text:
         table = csv.writer(text, lineterminator="\n")
@@ -66,7 +66,7 @@ def _scored_images(model: "Model", files: list[str]) -> Iterator[tuple[list[str]
 
 
 def _scored_rows(model: "Model", files: list[str]) -> Iterator[tuple[list[str], Any]]:
-    return (([file, str(row)], scores) for file in files for row, scores in enumerate(model.probabilities(file)))
+    return (([file, str(row)], scores) for file in files for row, scores in enumerate(model.probabilities(Path(file))))
 
 
 def _files_in(given: str) -> list[str]:
@@ -75,7 +75,9 @@ def _files_in(given: str) -> list[str]:
     from shortcut_bench.datasets.reading.images import holds_image
 
     if not Path(given).exists():
-        raise InputError(f"{given} does not exist.\nName image files, folders that hold them, or files of features.")
+        raise InputError(
+            f"{given} does not exist.\nName image files, folders that hold them, or files of features or texts."
+        )
     if not Path(given).is_dir():
         return [given]
     found: list[str] = []
@@ -83,9 +85,7 @@ def _files_in(given: str) -> list[str]:
     for entry in files_under(given):
         (found if is_image_name(entry.name) or holds_image(Path(entry)) else others).append(entry.path)
     if not found:
-        raise InputError(
-            f"there is no image under {given}.\nName a folder of .png, .jpg or .dcm files, or a file of features."
-        )
+        raise InputError(f"there is no image under {given}.\nName a folder of images, or a file of features or texts.")
     if others:
         warn(f"Left out {counted(len(others), 'file')} with no image: {some(others, 3)}.")
     return found

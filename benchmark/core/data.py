@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from shortcut_bench.core.indexed_images import IndexedImages
 from shortcut_bench.core.notes import Note, as_notes
 from shortcut_bench.core.parts import Part
+from shortcut_bench.core.texts import are_texts
 
 TRAIN = "train"
 SHORTCUT_FREE_TRAIN = "shortcut_free_train"
@@ -33,7 +34,7 @@ class Examples:
     images: np.ndarray | IndexedImages
     """uint8, (n, channels, height, width): a memory map where a shortcut is drawn on them, and otherwise indices.
 
-    After a frozen encoder: float32, (n, features).
+    After a frozen encoder: float32, (n, features). Texts are as `core.texts` packs them.
     """
     labels: np.ndarray
     """int64 indices into `DataInfo.class_names`."""
@@ -105,8 +106,12 @@ class DataInfo(Struct, frozen=True, kw_only=True):
         return len(self.image_shape) == 1
 
     @property
+    def has_texts(self) -> bool:
+        return are_texts(self.image_shape)
+
+    @property
     def example_word(self) -> str:
-        return "row" if self.has_features else "image"
+        return "row" if self.has_features else "text" if self.has_texts else "image"
 
     @property
     def coded_notes(self) -> list[Note]:

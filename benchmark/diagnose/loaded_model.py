@@ -10,6 +10,7 @@ from torch import Tensor
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.user_mistakes import describe_mistake
+from shortcut_bench.datasets.own_data.texts import TextRows
 from shortcut_bench.datasets.reading.cells import place_of
 from shortcut_bench.datasets.reading.images import as_shown, name_of, shape_of
 from shortcut_bench.datasets.reading.unreadable import Unreadable, unreadable_images
@@ -38,12 +39,14 @@ class LoadedModel:
             raise InputError(f"the model fails on a batch of {len(pixels)}.\n{cause}\nMend that line.") from None
         for at in (~found.isfinite().all(1)).nonzero()[:, 0].tolist():
             place = place_of(self.subject.rows.table, rows[at])
-            raise InputError(f"the model's scores for the image of {place} are not finite.\nCheck its weights.")
+            raise InputError(f"the model's scores for the example of {place} are not finite.\nCheck its weights.")
         return found
 
 
 def load_model(subject: Subject) -> LoadedModel:
     """Unless the user says otherwise, images have the first one's size, and are in colour if the model takes that."""
+    if isinstance(texts := subject.rows.inputs, TextRows):
+        return _of_texts(subject, texts)
     options, reading, first = subject.scores, subject.data.preprocessing(), next(iter(subject.rows.inputs))
     device = torch.device(choose_device(options.device))
     if "size" not in subject.stated:
@@ -63,3 +66,10 @@ def load_model(subject: Subject) -> LoadedModel:
     if scorer.has_sigmoids:
         notes.append("Each output was read as its own class's probability. If they are logits, add --outputs logits.")
     return LoadedModel(subject, scorer, reading, device, notes)
+
+
+def _of_texts(subject: Subject, texts: TextRows) -> LoadedModel:
+    device, shape = torch.device(choose_device(subject.scores.device)), (len(texts.recipe["texts"]), 8)
+    scorer = TrainedModel(subject.scores.model, subject.scores.outputs).scorer(shape, device=device)
+    scorer.check_classes(len(subject.rows.classes))
+    return LoadedModel(subject, scorer, texts.recipe, device, [])

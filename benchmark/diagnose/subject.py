@@ -103,6 +103,8 @@ def examining(
             keys = {k: v for k, v in write_examples(datasets, folder).items() if k not in ("size", "channels", "crop")}
             table, options = folder / keys.pop("file"), keys | options
         data = _described(table, options)
+        if needs_images and data.gives_texts():
+            raise InputError("this command looks at images, and the data has texts.\nUse `audit`.")
         wanted = {**columns, **dict.fromkeys(scores.score_column, "--score-column")}
         rows = data.read(wanted, scores.score_column, with_inputs=needs_images or not scores.score_column)
         if len(rows.classes) < 2:

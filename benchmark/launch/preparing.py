@@ -48,7 +48,7 @@ def encode_features(setup: Setup, runs: Iterable[PlannedRun], threads: int) -> N
         if device.type == "cuda":
             open_gpu(device)
         precision = encoding_precision(model, requested, device, setup.store.folder)
-        with counting(f"Encoding images with {kind_of(model).name}") as progress:
+        with counting(f"Encoding {data.info.example_word}s with {kind_of(model).name}") as progress:
             as_features(data, model, cache, device, threads, progress, precision)
 
 

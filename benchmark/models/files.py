@@ -124,7 +124,7 @@ def _part_of_a_stage(method: Method, nets: Networks, notes: Notes) -> nn.Module 
         return None
     n_shortcuts = notes["n_shortcuts"]
     groups = torch.arange(nets.n_classes * n_shortcuts).repeat_interleave(2)
-    blank = torch.zeros((), dtype=torch.float32 if nets.reads_features else torch.uint8)
+    blank = torch.zeros((), dtype=torch.uint8 if nets.reads_pixels else torch.float32)
     split = Split(blank.expand(len(groups), *nets.image_shape), groups // n_shortcuts, nets.n_classes)
     if Need.TRAINING_GROUPS in method.needs or isinstance(method, GroupSource):
         split = split.grouped_by(groups % n_shortcuts, n_shortcuts)

@@ -4,7 +4,7 @@ import fnmatch
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from shortcut_bench.core.errors import InputError, unknown_name
+from shortcut_bench.core.machine import is_offline
 from shortcut_bench.nets.settings import encoder_folder
 from shortcut_bench.nets.weights import from_hub, read_checkpoint
 
@@ -19,7 +20,8 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 """In order of preference. Many repositories hold both."""
 
 
-def find_folder(encoder: str, *, download: bool) -> Path:
+def find_folder(encoder: str, *, download: bool, wanted: str = "") -> Path:
+    """Until the cache has the file `wanted`, or knows that there is none, we ask the hub for what is missing."""
     if folder := encoder_folder(encoder):
         if not files_in(Path(folder)):
             raise InputError(
@@ -27,7 +29,14 @@ def find_folder(encoder: str, *, download: bool) -> Path:
                 "Give the folder that the model was downloaded or saved to."
             )
         return Path(folder)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     repository, revision = _repository(encoder)
+    is_unknown = wanted and try_to_load_from_cache(repository, wanted, revision=revision) is None
+    if is_unknown and download and not is_offline():
+        with suppress(Exception):
+            _snapshot(repository, revision, cached_only=False)
+            hf_hub_download(repository, wanted, revision=revision)  # If it is absent, the cache now notes that.
     return from_hub(
         partial(_snapshot, repository, revision),
         download,
@@ -99,7 +108,9 @@ def _snapshot(repository: str, revision: str | None, cached_only: bool) -> Path:
 
     names = [] if cached_only else list_repo_files(repository, revision=revision)
     weights = next(filter(None, (fnmatch.filter(names, pattern) for pattern in _WEIGHTS)), [])
-    for name in sorted({*weights, *fnmatch.filter(names, "*.json")} - {"config.json"}):
+    others = [name for name in names if name.endswith(".json") or name in ("vocab.txt", "merges.txt")]
+    # modules.json comes after the files that it names.
+    for name in sorted({*weights, *others} - {"config.json"}, key=lambda name: (name == "modules.json", name)):
         hf_hub_download(repository, name, revision=revision)
     # config.json comes last, so that an interrupted download does not pass for a whole model.
     folder = Path(hf_hub_download(repository, "config.json", revision=revision, local_files_only=cached_only)).parent

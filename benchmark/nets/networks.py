@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from shortcut_bench.core.errors import NotApplicable
+from shortcut_bench.core.texts import are_texts
 from shortcut_bench.nets.classifier import Classifier, Head, Standardise, hidden_layer
 from shortcut_bench.nets.encoders import ImageShape, conv_widths
 from shortcut_bench.nets.kinds.choosing import kind_of
@@ -30,12 +31,22 @@ class Networks:
     pixel_shape: ImageShape = ()
     """Of the images behind a frozen encoder's features. A loaded model has none."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """The data's. For a user's array of features, it has the training rows' means and scales."""
+    """The data's. For a user's array of features and for texts' vectors, it has the training rows' means and scales."""
 
     @property
     def reads_features(self) -> bool:
         """True if the inputs are feature vectors."""
         return are_features(self.image_shape)
+
+    @property
+    def reads_texts(self) -> bool:
+        """True if the inputs are texts, which only the encoder can read."""
+        return are_texts(self.image_shape)
+
+    @property
+    def reads_pixels(self) -> bool:
+        """True if the inputs are images."""
+        return not (self.reads_features or self.reads_texts)
 
     @property
     def learns_features(self) -> bool:
@@ -54,8 +65,7 @@ class Networks:
         """Return a pair: an encoder, and the length of its output. Features pass through it, at most standardised."""
         if self.reads_features:
             own = self.preprocessing
-            is_array = "features" in own and "mean" in own
-            return Standardise(own["mean"], own["scale"]) if is_array else nn.Identity(), self.image_shape[0]
+            return Standardise(own["mean"], own["scale"]) if "mean" in own else nn.Identity(), self.image_shape[0]
         return kind_of(self.settings).trainable(self.image_shape)
 
     def with_hidden_layer(self, width: int) -> "Networks":
@@ -85,6 +95,8 @@ class Networks:
 
         `encode` gives a posterior with `mean`, `log_variance`, `sample(noise)` and `kl()`.
         """
+        if self.reads_texts:
+            raise NotApplicable("a VAE reconstructs pixels or frozen features, and not texts")
         encoder, n_features = self.encoder()
         decoder: nn.Module
         if self.reads_features:

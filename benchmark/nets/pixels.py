@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.indexed_images import IndexedImages
+from shortcut_bench.core.texts import are_texts
 
 _PIXELS_AT_ONCE = 256 * 32 * 32
 
@@ -46,10 +47,13 @@ def to_uint8(images: Tensor) -> np.ndarray:
 
 
 def batch_size_for(shape: tuple[int, ...], device: torch.device) -> int:
-    """How many images, or rows of features, to put through a network at once when it is not training."""
+    """How many examples to put through a network at once when it is not training."""
     # On a CPU, larger batches of large images have activations that the allocator hands back after every use.
     fewest = 4 if device.type == "cpu" else 16
-    size = 2048 if are_features(shape) else max(fewest, _PIXELS_AT_ONCE // (shape[-2] * shape[-1]))
+    if are_texts(shape):
+        size = 256  # The encoder divides them further, by their length.
+    else:
+        size = 2048 if are_features(shape) else max(fewest, _PIXELS_AT_ONCE // (shape[-2] * shape[-1]))
     return size * (8 if device.type == "cuda" else 1)
 
 

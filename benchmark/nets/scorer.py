@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from shortcut_bench.core.errors import InputError, RunError
 from shortcut_bench.core.key_names import key
+from shortcut_bench.core.texts import are_texts, as_strings
 from shortcut_bench.core.user_mistakes import describe_mistake
 from shortcut_bench.nets.encoders import ImageShape
 from shortcut_bench.nets.isolation import answering_each_alone
@@ -29,12 +30,17 @@ class Scorer(nn.Module):
         known = next((each for each in model.parameters() if each.is_floating_point()), torch.zeros(()))
         self.dtype = known.dtype
         self.probes = torch.rand(_PROBES, *shape, generator=torch.Generator().manual_seed(0)).to(known.device)
+        if are_texts(shape):
+            self.probes = (ord("a") + 26 * self.probes).to(torch.int8)
         with torch.no_grad():
             try:
                 given = self.outputs(self.probes)
             except InputError:
                 raise
             except Exception as error:  # a user's code may fail in any way
+                if are_texts(shape):
+                    cure = "It gets a list of strings, or of pairs, and tokenises them itself."
+                    raise InputError(f"the model fails on texts.\n{describe_mistake(error)}\n{cure}") from None
                 raise InputError(
                     f"the model fails on {' × '.join(map(str, shape))} images.\n{describe_mistake(error)}\n"
                     f"Set {key('size')} and {key('channels')} to what it takes. It gets floats in [0, 1], and "
@@ -54,7 +60,10 @@ class Scorer(nn.Module):
         return self
 
     def outputs(self, images: Tensor) -> Tensor:
-        given = self.model(images.to(self.dtype).clone(memory_format=torch.contiguous_format))
+        if are_texts(images.shape[1:]):
+            given = self.model(as_strings(images.cpu().numpy()))
+        else:
+            given = self.model(images.to(self.dtype).clone(memory_format=torch.contiguous_format))
         given = given.get("logits", given) if isinstance(given, dict) else given
         count = images.shape[0]
         if isinstance(given, Tensor) and given.ndim < 2:  # squeeze() drops a batch of one too

@@ -8,6 +8,8 @@ from msgspec import Meta
 
 from shortcut_bench.core.settings import Count, Natural, identity
 
+MOST_TOKENS = 2048
+"""About as many as the bytes that are kept of a text can fill."""
 _FILE_ENDINGS = (".safetensors", ".pth", ".pt", ".bin", ".ckpt")
 
 
@@ -39,6 +41,8 @@ class ModelSettings:
     """Filled in by the planner: a digest of the weights, and of a plugin encoder's source."""
     frozen: bool = False
     """Encode each image once, and train every method on those features."""
+    max_tokens: Annotated[int, Meta(ge=0, le=MOST_TOKENS)] = 0
+    """Longer texts are cut. The planner fills in a text encoder's own length, so it is 0 only for images."""
     trained: str = ""
     """`FILE.py:FUNCTION`, which returns the user's trained model. It takes the place of all the keys above."""
     outputs: Literal["auto", "logits", "probabilities"] = "auto"

@@ -53,9 +53,12 @@ class Report:
             verdict, overview = judge(frame), overview_table(frame, style)
             terminal.show(overview, list(filter(None, [verdict.headline, verdict.lead, verdict.caveat])), all_notes)
             if not all_notes:
-                for result in frame.found.own_rows:
-                    for note in notes.by_seed(result.chosen_records, lambda record: record.terminal_notes):
-                        say(plain(f"{result.row.label}: {note}"))
+                for note in notes.said_once(
+                    (result.row.label, own)
+                    for result in frame.found.own_rows
+                    for own in notes.by_seed(result.chosen_records, lambda record: record.terminal_notes)
+                ):
+                    say(plain(note))
             if gaps := gaps_table(frame, style):
                 terminal.show(gaps, verdict.trades, all_notes, overview.notes)
         if grid := _grid(self.frames, style):

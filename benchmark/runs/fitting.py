@@ -80,6 +80,8 @@ def fit_and_evaluate(
     torch.set_num_threads(context.threads)
 
     task = task_for(method, tasks, trainer)
+    for note in kind_of(model).notes_on(tasks.pixels or data, context.cache):
+        trainer.note(note, in_terminal=True)
     trainer.on_curves = on_curves
     began = time.monotonic()
     fitted = fit_method(method, tasks, trainer, task)
@@ -126,7 +128,7 @@ def fit_and_evaluate(
     trainer.free_disk()
     pictures = []
     if main.model and not data.info.private:
-        pictures = [*trainer.pictures, *([] if nets.reads_features else predictor_pictures(predictor, data, device))]
+        pictures = [*trainer.pictures, *(predictor_pictures(predictor, data, device) if nets.reads_pixels else [])]
     facts |= {
         "own_score": own.value if (own := scores[main_step].get(INFERRED_GROUPS)) else None,
         "labels_asked": len(tasks.asked),
@@ -144,10 +146,9 @@ def fit_and_evaluate(
 
 
 def task_for(method: Method, tasks: Tasks, trainer: Trainer, both_halves: bool = False) -> WatchedTask:
-    if method.needs_pixels and trainer.nets.reads_features:
-        raise NotApplicable(
-            f"it needs pixels, and {'a frozen encoder gives' if tasks.pixels else 'this data has'} features"
-        )
+    if method.needs_pixels and not trainer.nets.reads_pixels:
+        has = "this data has texts" if (tasks.pixels or tasks.data).info.has_texts else "this data has features"
+        raise NotApplicable(f"it needs pixels, and {'a frozen encoder gives features' if tasks.has_pixels else has}")
     return tasks.for_needs(method.needs, both_halves=both_halves, budget=getattr(method, "budget", USUAL_BUDGET))
 
 

@@ -69,7 +69,7 @@ class Tasks:
     """Keeps each split's images on the device once, for all the runs of a job."""
 
     def __init__(self, data: PreparedData, device: str, pixels: PreparedData | None = None) -> None:
-        """If `data` holds a frozen encoder's features, `pixels` holds the images behind them."""
+        """If `data` holds a frozen encoder's features, `pixels` holds the images or texts behind them."""
         self.data, self.pixels, self.device = data, pixels, torch.empty(0, device=device).device
         self._parts: dict[str, Examples] = {}
         self._images: dict[str, Tensor] = {}
@@ -88,6 +88,11 @@ class Tasks:
     @property
     def are_features(self) -> bool:
         return are_features(self.data.info.image_shape)
+
+    @property
+    def has_pixels(self) -> bool:
+        """Whether there are images behind a frozen encoder's features."""
+        return bool(self.pixels and not self.pixels.info.has_texts)
 
     @property
     def n_shortcuts(self) -> int:
@@ -137,7 +142,7 @@ class Tasks:
         if name not in self._images:
             self._images[name] = self._loaded(examples.images)
         labels = torch.tensor(examples.labels, device=self.device)
-        pixels = partial(self._shrunk, name) if self.pixels else None
+        pixels = partial(self._shrunk, name) if self.has_pixels else None
         split = Split(self._images[name], labels, len(info.class_names), pixels=pixels)
         # Of this split's own pixels, so that no test example reaches a stage's key.
         vars(split)["images_digest"] = "/".join(info.split_digests.get(word, word) for word in name.split("/"))

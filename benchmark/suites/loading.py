@@ -12,6 +12,7 @@ from shortcut_bench.core.overrides import parse_override
 from shortcut_bench.core.settings import Count, Natural, parse_field
 from shortcut_bench.core.table_6 import ALIASES, TABLE_6
 from shortcut_bench.datasets.shortcut import SHORTCUTS
+from shortcut_bench.datasets.source import SOURCES
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.nets.settings import encoder_folder, is_weights_file
 from shortcut_bench.store.plan import Quoted
@@ -34,6 +35,8 @@ class Suite:
 
     name: str
     title: str = ""
+    caution: str = ""
+    """What `list` and every run say of the suite. No table does."""
     default_methods: list[str] = field(default_factory=lambda: list(TABLE_6))
     seeds: Count = 1
     row_seeds: dict[str, Count] = field(default_factory=dict)
@@ -58,6 +61,10 @@ class Suite:
     local: Table = field(default_factory=dict)
     layers: list[Table] = field(default_factory=list, init=False)
     """What the fields were merged from. A row's settings are read from each in turn."""
+
+    @property
+    def has_texts(self) -> bool:
+        return _names({"data": self.data}, "text_column")
 
     @property
     def describes_shortcut(self) -> bool:
@@ -91,8 +98,12 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root
     files = _files(path, preset)
     given = [_normalised(parse_override(text), Path()) for text in overrides]
     stated = merged_all([*(table for _, table in files), *given])
-    has_features = _has_features(stated.get("data"))
+    is_frozen = stated["model"].get("frozen") if isinstance(stated.get("model"), dict) else None
+    has_texts = _names(stated, "text_column")
+    has_features = _names(stated, "features", "feature_columns") or (has_texts and is_frozen is not False)
     ours, theirs, data_folder = [read_toml(_FEATURES)] if has_features else [], [], path.parent
+    if has_texts:  # Each row takes the training that suits its own encoder.
+        ours.append(text_defaults(has_features) | {"training": {}})
     if any(file.parent == DEFAULTS.parent and "source" in table.get("data", {}) for file, table in files):
         data_folder = data_root
     if stated.get("protocol") == "table_6":
@@ -109,7 +120,7 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root
     layers = [_without_replaced(built_in, merged_all([users, *given])), users, merged_all(given)]
     if stated.get("protocol") == "board":
         _check_top_level(layers[-1], "--set")
-        layers.insert(2, protocol_layer(stated, has_features or bool(stated.get("model", {}).get("frozen"))))
+        layers.insert(2, protocol_layer(stated, has_features or bool(is_frozen)))
     merged = merged_all(layers)
     checked_name(merged["name"])
     if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in layers[1:]):
@@ -167,9 +178,16 @@ def merge(lower: Mapping[str, Any], upper: Mapping[str, Any], path: tuple[str, .
     return merged
 
 
-def _has_features(data: Any) -> bool:
-    is_table = isinstance(data, dict) and data.get("source") in ("table", "given")
-    return is_table and bool(data.get("features") or data.get("feature_columns"))
+def text_defaults(is_frozen: bool) -> Table:
+    frozen, own = (read_toml(DEFAULTS.with_name(name)) for name in ("_frozen.toml", "_text.toml"))
+    shared = {key: value for key, value in frozen.items() if key not in ("extends", "data")}
+    return merge(shared, own["frozen"]) if is_frozen else dict(own["finetuned"])
+
+
+def _names(suite: Table, *keys: str) -> bool:
+    """Whether its data has one of these keys of our readers."""
+    data = suite.get("data")
+    return isinstance(data, dict) and SOURCES.is_ours(str(data.get("source"))) and any(map(data.get, keys))
 
 
 def _source(suite: Mapping[str, Any]) -> Any:

@@ -53,6 +53,8 @@ def make_plan(request: Request) -> Plan:
     check_count("--seeds", request.seeds)
     searched = [] if request.trials is None else [f"trials={request.trials}"]
     suite, data_folder, plugins = load_with_plugins(replace(request, overrides=[*request.overrides, *searched]))
+    if suite.caution:
+        warn(suite.caution)
     known = all_recipes(suite, request.methods)
     row_seeds = {unaliased(name, known): count for name, count in suite.row_seeds.items()}
     for name in row_seeds.keys() - known.keys():
@@ -79,7 +81,7 @@ def make_plan(request: Request) -> Plan:
         table = merge(suite.model, changes)
         if (key := repr(table)) not in resolved:
             table = _head_alone(table) if preparation.gives_features(first_data) else table
-            resolved[key] = kind_of(resolve_model(table, size)).examined(shape, earlier)
+            resolved[key] = kind_of(resolve_model(table, size, suite.has_texts)).examined(shape, earlier)
         return resolved[key]
 
     model = model_with({})

@@ -15,7 +15,7 @@ from shortcut_bench.methods.shared.pairs import PAIR, method_named, settings_of_
 from shortcut_bench.store.plan import TRAINED_ROW
 from shortcut_bench.store.upgrade import check_not_removed
 from shortcut_bench.suites import grids
-from shortcut_bench.suites.loading import Suite, Table, merge, unaliased
+from shortcut_bench.suites.loading import Suite, Table, merge, text_defaults, unaliased
 from shortcut_bench.suites.trained import baseline_rows
 from shortcut_bench.training.settings import TrainingSettings
 
@@ -123,8 +123,7 @@ def choose_rows(
 def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
     method = method_named(unaliased(own.method, METHODS.names()))
     section = f"rows.{name}" if name in suite.rows else f"methods.{name}"
-    # On the leaderboard, every method starts from the same values.
-    settings: Table = {"training": {} if suite.is_on_the_board else dict(method.training_defaults)}
+    settings: Table = {"training": {}}
     fixed: set[str] = set()
     after_search: set[str] = set()
     for layer in suite.layers:
@@ -151,7 +150,12 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
             raise unknown_name("selection rule", rule, _RULES, f"{section}.{key}")
         if rule == INFERRED_GROUPS != method.rule and not issubclass(method, GroupSource):
             raise InputError(f"{section}.{key}: {method.name} infers no groups.\nUse {', '.join(SELECTION_RULES)}.")
-    training = settings.pop("training")
+    # On the leaderboard, every method starts from the same values.
+    training = {} if suite.is_on_the_board else dict(method.training_defaults)
+    if suite.has_texts:
+        usual = text_defaults(bool((suite.model | keys.model).get("frozen")))["training"]
+        training = merge(training, usual, ("training",))
+    training = merge(training, settings.pop("training"), ("training",))
     for key in (settings.keys() & field_types(TrainingSettings).keys()) - field_types(method).keys():
         raise InputError(f"unknown key '{section}.{key}'.\nDid you mean {section}.training.{key}?")
     grid = grids.grid_of(method, settings, section)

@@ -4,14 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from shortcut_bench.nets.pixels import are_features, to_float
+from shortcut_bench.nets.pixels import to_float
 
 _LEAST_AREA, _WIDEST_RATIO = 0.7, 4 / 3
 
 
 def augment(images: Tensor, kind: str, generator: torch.Generator) -> Tensor:
     """`flip` mirrors half of the images; `shift` moves each by up to an eighth of its size, repeating the edge."""
-    if kind == "none" or are_features(images.shape[1:]):
+    if kind == "none" or images.ndim != 4:
         return images
     if kind == "flip_crop":
         return _cropped(to_float(augment(images, "flip", generator)), generator)

@@ -34,6 +34,8 @@ class TextOptions:
     columns: Sequence[str] = ()
     allow_multiline_cells: bool = False
     allow_bare_quotes: bool = False
+    text_column: str | Sequence[str] = ""
+    """Free text may have any lines, and may look like a comment or a ruled line."""
 
 
 class MissingColumn(InputError):
@@ -96,7 +98,8 @@ def delimited_frames(
             breaks = np.array(["".join(row).count("\n") for row in cells] if may_span else [0] * len(cells))
             lines = chunk.index + further_lines + breaks.cumsum() - breaks
             further_lines += breaks.sum()
-            if not options.allow_multiline_cells:
+            # The lines of a paragraph may well have as many commas as a row, but hardly as many tabs.
+            if not (options.allow_multiline_cells or (options.text_column and separator != "\t")):
                 for row in np.flatnonzero(breaks):
                     _refuse_swallowed_rows(path, lines[row], cells[row], separator, width, max(used))
             if len(long := np.flatnonzero((cells[:, width:] != "").any(axis=1))):
@@ -105,7 +108,8 @@ def delimited_frames(
                 _refuse_second_header(f"{path}, line {skipped + 1}", row, header)
             name = header[used[0]].casefold()
             is_data = [
-                (row[0][:1].isalnum() and row[used[0]].strip().casefold() != name) or _holds_data(row, header, used)
+                (row[0][:1].isalnum() and row[used[0]].strip().casefold() != name)
+                or _holds_data(row, header, used, options)
                 for row in cells
             ]
             if has_decimal_commas:
@@ -160,12 +164,12 @@ def _cells_in(line: str, separator: str) -> list[str]:
     return []
 
 
-def _holds_data(row: np.ndarray, header: list[str], used: list[int]) -> bool:
+def _holds_data(row: np.ndarray, header: list[str], used: list[int], options: TextOptions) -> bool:
     """False for an empty row, a ruled line, a comment, or the header again."""
-    if row[0].startswith(("#", "```")) and not is_image_name(row[0]) and not any(row[1:]):
+    if not options.text_column and row[0].startswith(("#", "```")) and not is_image_name(row[0]) and not any(row[1:]):
         return False
     is_header = all(folded(row[at]) == folded(header[at]) and as_number(header[at]) is None for at in used)
-    return not is_header and not all(map(_RULE.fullmatch, row))
+    return not is_header and (any(map(str.strip, row)) if options.text_column else not all(map(_RULE.fullmatch, row)))
 
 
 def _refuse_second_header(place: str, row: np.ndarray, header: list[str]) -> None:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cache, partial
 from pathlib import Path
 from string import Formatter
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from msgspec import Meta
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.key_names import key, setting
@@ -18,6 +19,7 @@ from shortcut_bench.datasets.own_data.categories import fill_in
 from shortcut_bench.datasets.own_data.features import ArrayRows, ColumnRows, open_array
 from shortcut_bench.datasets.own_data.reader import Inputs, Listing, OwnData
 from shortcut_bench.datasets.own_data.split_names import BySplit, Paths, files_and_splits
+from shortcut_bench.datasets.own_data.texts import TextRows, texts_in
 from shortcut_bench.datasets.reading import cells as cell
 from shortcut_bench.datasets.reading.delimited import MissingColumn, TextOptions, folded
 from shortcut_bench.datasets.reading.files import ImageFinder
@@ -26,7 +28,7 @@ from shortcut_bench.datasets.reading.tables import Sheet
 from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable, unreadable_images
 from shortcut_bench.datasets.source import Stored, register_source
 
-_OTHER_INPUTS = ("path_pattern", "image_column", "features", "feature_columns")
+_OTHER_INPUTS = ("path_pattern", "image_column", "features", "feature_columns", "text_column")
 """The keys that stand in for `path_column`. `Table._inputs` builds what each names."""
 _FILES_SPLIT = "(the file's split)"
 _FILES_NAME = "(table)"
@@ -56,6 +58,10 @@ class Table(OwnData):
     """In place of images: columns of numbers, categories or vectors."""
     category_columns: tuple[str, ...] = ()
     """Those of `feature_columns` whose numbers are codes."""
+    text_column: str | Annotated[tuple[str, ...], Meta(min_length=1, max_length=2)] = ""
+    """In place of images: a column of texts, or two for a pair."""
+    strip: str = ""
+    """Characters to take off both ends of each text, besides spaces."""
     columns: tuple[str, ...] = ()
     """The names of all the columns, for files without a header."""
     encoding: str | None = None
@@ -67,9 +73,9 @@ class Table(OwnData):
     allow_bare_quotes: bool = False
     """Take every quote as part of the text."""
     allow_equal_rows: bool = False
-    """Take equal rows of features for different examples, and not for copies."""
+    """Take equal rows of features, or equal texts, for different examples, and not for copies."""
 
-    path_keys = ("file", "images", "features")
+    path_keys: ClassVar[tuple[str, ...]] = ("file", "images", "features")
     group_keys = ("group_column", "group_bins", "groups")
 
     def __post_init__(self) -> None:
@@ -84,8 +90,10 @@ class Table(OwnData):
         if not (inputs or self.path_column):
             raise InputError(f"{key('path_column')} is empty.\nSet it to the name of a column.")
         labels = [self.label_column] if isinstance(self.label_column, str) else self.label_column
-        if given_away := {*map(folded, self.feature_columns)} & {*map(folded, labels)}:
-            raise InputError(f"data.feature_columns has the label, {min(given_away)!r}.\nTake it out.")
+        if given_away := {*map(folded, [*self.feature_columns, *self.text_columns])} & {*map(folded, labels)}:
+            raise InputError(f"{inputs[0]} has the label, {min(given_away)!r}.\nTake it out.")
+        if len({*map(folded, self.text_columns)}) < len(self.text_columns):
+            raise InputError(f"{key('text_column')} has a name twice.\nList each once.")
         distinct = {*self.feature_columns}
         if len(distinct) < len(self.feature_columns) or not distinct >= {*self.category_columns}:
             cause = "data.feature_columns has a name twice, or lacks one of data.category_columns"
@@ -93,6 +101,13 @@ class Table(OwnData):
 
     def gives_features(self) -> bool:
         return bool(self.features or self.feature_columns)
+
+    def gives_texts(self) -> bool:
+        return bool(self.text_column)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return list(filter(None, [self.text_column] if isinstance(self.text_column, str) else self.text_column))
 
     def sheets(self) -> dict[Sheet, str]:
         """Each with the name of the split that it holds, or an empty one."""
@@ -109,6 +124,10 @@ class Table(OwnData):
             raise InputError(f"{key('file')} and {key('split_column')} both give the splits.\nKeep one of them.")
         if with_inputs and self.path_pattern:
             wanted = {name: key("path_pattern") for _, name, _ in _parsed(self.path_pattern) if name} | wanted
+        elif with_inputs and self.text_column:
+            # A column that has another part too is read twice, since that part tidies it. Spaces in a name are ignored.
+            texts = [f"{name} " if name in wanted else name for name in self.text_columns]
+            raw, wanted = [*raw, *texts], dict.fromkeys(texts, key("text_column")) | wanted
         elif with_inputs and not any(getattr(self, name) for name in _OTHER_INPUTS):
             raw = raw if self.path_column in wanted else [*raw, self.path_column]
             wanted = {self.path_column: key("path_column")} | wanted
@@ -140,12 +159,17 @@ class Table(OwnData):
         )
 
     def _stated_classes(self, sheet: Sheet, column: str) -> list[str]:
-        return list(cell.renamed(cell.as_texts(pd.Series(sheet.stated_classes(column))), self.renamings(column)))
+        try:
+            stated = sheet.stated_classes(column)
+        except MissingColumn:  # We made that column ourselves.
+            return []
+        return list(cell.renamed(cell.as_texts(pd.Series(stated)), self.renamings(column)))
 
     def _hint(self, column: str, sheet: Sheet, files: int) -> str:
         hint = "" if sheet.encoding == "utf-8" else f"\n{_read_as(sheet.encoding)}"
         if column == self.path_column:
             hint += f"\nIf no column has the paths, set {key('path_pattern')} or {key('image_column')}."
+            hint += f" For texts, set {key('text_column')}."
             hint += " A suite also takes data.features or data.feature_columns."
         if files > 1:
             hint += "\nThe files' rows are stacked. To join them by an id, use pandas.merge, and save one table."
@@ -158,6 +182,10 @@ class Table(OwnData):
         if self.feature_columns:
             columns = {name: self.renamings(name) for name in self.feature_columns}
             return ColumnRows(lines, columns, self.category_columns, self.text_options)
+        if self.text_column:
+            recipe = {"texts": self.text_columns, "strip": self.strip, "text": asdict(self.text_options)}
+            texts = pd.DataFrame({name: cells.get(f"{name} ", cells[name]) for name in self.text_columns})
+            return TextRows(lines, texts_in(texts, self.strip), recipe)
         if self.image_column:
             return ImagesInTable(lines, self.image_column, self.images)
         if self.images and not Path(self.images).is_dir():

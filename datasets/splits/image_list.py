@@ -91,7 +91,7 @@ def make_image_list(source: Source, found: LabelledImages, contents: np.ndarray 
         splits = held_out(given, origin, shares, labels, strata, patients, contents, source.seed)
     if missing and found.splits is not None:
         words = listed([SPLIT_WORDS[split] for split in missing])
-        notes.append(f"The {words} images are held out from the source's {SPLIT_WORDS[origin]} split.")
+        notes.append(f"The {words} examples are held out from the source's {SPLIT_WORDS[origin]} split.")
     is_leak = leaks(contents, splits)
     _check_classes(labels, splits, is_leak, classes, warnings)
     if is_leak.any():

@@ -1,5 +1,7 @@
 """Models in transformers' format, with random weights and a vocabulary of a few words."""
 
+import json
+
 import torch
 
 _WORDS = "[PAD] [UNK] [CLS] [SEP] [MASK] a the red black bird forest sea land water good bad not film , ."
@@ -30,4 +32,32 @@ def save_image_text_model(folder, family):
     )
     for part in parts:
         part.save_pretrained(folder)
+    return parts
+
+
+def save_text_model(folder, pooling=None, modules=("Transformer", "Pooling", "Normalize"), spread=0.3):
+    """A BERT of 32 positions. With `pooling`, it gets sentence-transformers' files too.
+
+    With a small `spread` of the weights, its mean over the tokens is about a bag of words.
+    """
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=len(VOCABULARY), max_position_embeddings=32, initializer_range=spread, **SIZES
+    )
+    parts = transformers.BertModel(config).eval(), tokenizer()
+    for part in parts:
+        part.save_pretrained(folder)
+    if pooling:
+        listed = [
+            {"type": f"sentence_transformers.models.{name}", "path": f"{at}_{name}"} for at, name in enumerate(modules)
+        ]
+        (folder / "1_Pooling").mkdir(exist_ok=True)
+        for name, content in (
+            ("modules.json", listed),
+            ("1_Pooling/config.json", pooling),
+            ("sentence_bert_config.json", {"max_seq_length": 16}),
+        ):
+            (folder / name).write_text(json.dumps(content))
     return parts

@@ -11,6 +11,7 @@ from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed
 from shortcut_bench.datasets.decoding import decoded_chunks
+from shortcut_bench.datasets.own_data.texts import TextRows, text_batches
 from shortcut_bench.datasets.reading.delimited import folded
 from shortcut_bench.diagnose.audit.attributes import FEWEST_PATIENTS, MOST_VALUES, OTHER, Attribute, make_attribute
 from shortcut_bench.diagnose.audit.effects import find_effects
@@ -47,7 +48,8 @@ def audit(
         check_outputs(written, is_an_audits, inputs=rows.files, force=force, cure="Give --out another folder")
         labels, patients = rows.labels, rows.patients
         made = [make_attribute(name, rows.cells[name], patients, name not in unbinned) for name in names]
-        notes = _notes(subject, made)
+        word = "text" if subject.data.gives_texts() else "image"
+        notes = _notes(subject, made, word)
         probabilities = _scored(subject, notes) if subject.probabilities is None else subject.probabilities
         warnings = [*map(str, rows.warnings), *subject.check_order(probabilities, np.arange(len(labels)), patients)]
     if len(classes) == 2:
@@ -61,7 +63,7 @@ def audit(
         groups, cells = score_groups(made, Answers(labels, probabilities, predicted, patients), classes, advance)
     with stepping("Finding each attribute's effect", len(made)) as advance:
         effects = find_effects(made, labels, probabilities, patients, advance=advance)
-    found = Audit(effects, groups, cells, classes, notes, warnings)
+    found = Audit(effects, groups, cells, classes, notes, warnings, word)
     if out is not None:
         write_audit(found, absolute(out))
     return found
@@ -76,7 +78,9 @@ def _check_request(names: list[str], unbinned: list[str], options: dict[str, Any
     for name in set(unbinned) - set(names):
         raise unknown_name("attribute", name, names, "--unbinned")
     others = [
-        name for role in ("label", "score", "patient", "path") for name in names_in(options.get(f"{role}_column"))
+        name
+        for role in ("label", "score", "patient", "path", "text")
+        for name in names_in(options.get(f"{role}_column"))
     ]
     columns = list(map(folded, [*names, *others]))
     if twice := [name for name in [*names, *others] if columns.count(folded(name)) > 1]:
@@ -91,24 +95,30 @@ def _scored(subject: Subject, notes: list[str]) -> np.ndarray:
 
     model, parts, done = load_model(subject), [], 0
     assert model.scorer
-    for pixels in decoded_chunks(subject.rows.inputs, model.preprocessing, "Scoring images"):
-        parts.append(model.apply(model.scorer.probabilities, pixels, range(done, done := done + len(pixels))).numpy())
+    if isinstance(inputs := subject.rows.inputs, TextRows):
+        batches = text_batches(inputs.texts)
+    else:
+        batches = decoded_chunks(inputs, model.preprocessing, "Scoring images")
+    for batch in batches:
+        parts.append(model.apply(model.scorer.probabilities, batch, range(done, done := done + len(batch))).numpy())
     notes += model.notes
     return np.concatenate(parts)
 
 
-def _notes(subject: Subject, attributes: list[Attribute]) -> list[str]:
+def _notes(subject: Subject, attributes: list[Attribute], word: str) -> list[str]:
     rows = subject.rows
-    counts, patients = counted(len(rows.table), "image"), counted(rows.patients.max() + 1, "patient")
+    counts, patients = counted(len(rows.table), word), counted(rows.patients.max() + 1, "patient")
     notes = [
-        f"{counts} of {patients}. The intervals allow for a patient's images being alike."
+        f"{counts} of {patients}. The intervals allow for a patient's {word}s being alike."
         if "patient" in rows.table
         else f"{counts}, each taken as a patient of its own. If some share a patient, the intervals are too narrow "
         "without --patient-column.",
         *map(str, rows.notes),
     ]
     if "split" in rows.table and (training := int((rows.table["split"] == 0).sum())):
-        notes.append(f"Training images are among them: {training:,}. --split-names '{{train = \"skip\"}}' skips those.")
+        notes.append(
+            f"Training {word}s are among them: {training:,}. --split-names '{{train = \"skip\"}}' skips those."
+        )
     if binned := [each.name for each in attributes if each.is_binned]:
         notes.append(f"Numbers and dates are cut at quartiles: {listed(binned)}. If they are codes, use --unbinned.")
     if merged := [each.name for each in attributes if OTHER in each.values]:

@@ -34,6 +34,7 @@ class Audit:
     classes: list[str]
     notes: list[str]
     warnings: list[str]
+    example_word: str = "image"
 
     def __repr__(self) -> str:
         shown = self.attributes[["attribute", "effect", "ci_low", "ci_high", "flagged"]]
@@ -74,13 +75,13 @@ class Audit:
         cell, low, high = worst_of(self.cells)
         return (
             f"The worst group is class {self.classes[cell.label]} where {cell.attribute} is {cell.value}: the model "
-            f"is right on {cell.right:.1%} of its {counted(cell.images, 'image')} "
+            f"is right on {cell.right:.1%} of its {counted(cell.images, self.example_word)} "
             f"(95% interval {100 * low:.1f} to {100 * high:.1f})."
         )
 
     def among(self, gap: Gap) -> str:
         which = "the same true class" if gap.label == BOTH_CLASSES else f"true class {self.classes[gap.label]}"
-        return f"among images of {which}"
+        return f"among {self.example_word}s of {which}"
 
     def remark(self, effect: Effect) -> str:
         if effect.alone is None:

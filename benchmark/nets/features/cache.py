@@ -12,6 +12,7 @@ import numpy as np
 from shortcut_bench.core.console import warn
 from shortcut_bench.core.files import write_atomically
 from shortcut_bench.core.hashing import digest
+from shortcut_bench.core.texts import are_texts, unpacked
 from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.settings import ModelSettings
 
@@ -21,7 +22,9 @@ _KEY_BYTES = 16
 
 
 def image_key(image: np.ndarray) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(image).data).digest()[:_KEY_BYTES]
+    """Texts count without their padding, which depends on the longest one beside them."""
+    content = repr(unpacked(image[None])).encode() if are_texts(image.shape) else np.ascontiguousarray(image).data
+    return hashlib.sha256(content).digest()[:_KEY_BYTES]
 
 
 class FeatureCache:
@@ -29,7 +32,8 @@ class FeatureCache:
 
     def __init__(self, cache: Path, model: ModelSettings, image_shape: tuple[int, ...], precision: str) -> None:
         self.precision = precision
-        self.key = digest([VERSION, kind_of(model).architecture(), model.contents, image_shape, precision])
+        shape = image_shape[:1] if are_texts(image_shape) else image_shape
+        self.key = digest([VERSION, kind_of(model).architecture(), model.contents, shape, precision])
         """The head plays no part."""
         self.folder = cache / "features" / self.key
         self.lock = self.folder / "lock"

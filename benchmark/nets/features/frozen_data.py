@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import torch
 
-from shortcut_bench.core.data import DataInfo, PreparedData
+from shortcut_bench.core.data import TRAIN, DataInfo, PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import digest
 from shortcut_bench.core.indexed_images import IndexedImages, read_rows
@@ -80,7 +80,14 @@ def as_features(
     feature_shape = next(iter(splits.values())).images.shape[1:]
     # These enter the keys of stages, so that none is reused on features of the other precision.
     digests = {name: digest([pixels, precision]) for name, pixels in data.info.split_digests.items()}
-    return PreparedData(msgspec.structs.replace(data.info, image_shape=feature_shape, split_digests=digests), splits)
+    info = msgspec.structs.replace(data.info, image_shape=feature_shape, split_digests=digests)
+    if data.info.has_texts:
+        # Sentence vectors are short and lie close together, so the head standardises them.
+        train = np.asarray(splits[TRAIN].images)
+        mean, spread = train.mean(0, np.float64), train.std(0, np.float64)
+        scaling = {"mean": mean.tolist(), "scale": np.where(spread > 1e-6, spread, 1).tolist()}
+        info = msgspec.structs.replace(info, preprocessing=info.preprocessing | scaling)
+    return PreparedData(info, splits)
 
 
 def _keys(data: PreparedData) -> dict[str, list[bytes]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from shortcut_bench.core.data import PreparedData
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.nets.encoders import ENCODERS, ImageShape
 from shortcut_bench.nets.settings import ModelSettings
@@ -70,8 +71,12 @@ class EncoderKind(ABC):
         """It turns images into features. Without pretrained weights, it has the same random ones always."""
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
-            encoder, _ = replace(self, model=replace(self.model, frozen=False)).trainable(shape)
+            encoder, _ = self.trainable(shape)
         return encoder.eval().requires_grad_(False)
+
+    def notes_on(self, data: PreparedData, cache: Path) -> list[str]:
+        """What a table must say of the way that it reads this data."""
+        return []
 
     def last_layer(self, shape: ImageShape, n_classes: int) -> LastLayer | None:
         return None

@@ -30,6 +30,8 @@ def why_eager(recipe: Recipe, capturable: bool, fast_path: FastPath) -> str:
         return "the method does not set `capturable = True`"
     if recipe.split.images.device != recipe.split.labels.device:
         return "the images do not fit on the GPU"
+    if recipe.model.max_tokens and not recipe.model.frozen:
+        return "texts are tokenised in each step"
     if fast_path.mishap:
         return f"the first try failed: {fast_path.mishap}"
     if recipe.training.cuda_graphs is True:
