@@ -204,6 +204,8 @@ _BUILT_IN = (
     "folders",
     "bar",
     "given",
+    "imdb_counterfactual",
+    "multinli",
 )
 _HOMES = {"fashion_mnist": "mnist", "given": "table"}
 SOURCES: Registry[type[Source]] = Registry(

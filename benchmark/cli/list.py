@@ -19,7 +19,8 @@ def main(arguments: Namespace) -> int:
     from shortcut_bench.suites.plugins import load_plugins
 
     load_plugins(arguments.plugin)
-    _print("Suites, for --suite:", {name: [load_suite(name, "quick")[0].title] for name in built_in_suites()})
+    suites = {name: load_suite(name, "quick")[0] for name in built_in_suites()}
+    _print("Suites, for --suite:", {name: [suite.title, suite.caution] for name, suite in suites.items()})
     methods = {}
     for method in map(METHODS.get, METHODS.names()):
         needs = " and ".join(sorted(need.replace("_", " ") for need in method.needs))

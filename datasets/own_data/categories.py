@@ -40,10 +40,10 @@ class Categories:
         """`stated` gives the names that a column's file lists, in its order."""
         given = list(map(cell.tidied, self.given))
         self._check_keys(given)
-        if not isinstance(self.column, str):
+        if self.bins:
+            texts, order = self._from_bins(cells, given, warnings)
+        elif not isinstance(self.column, str):
             texts, order = self._from_one_hot(cells), list(map(cell.tidied, self.column))
-        elif self.bins:
-            texts, order = self._from_bins(self._without_blanks(cells[self.column], given, warnings))
         else:
             texts = self._without_blanks(cells[self.column], given, warnings)
             order = list(map(cell.tidied, stated(self.column)))
@@ -63,8 +63,6 @@ class Categories:
 
     def _check_keys(self, given: list[str]) -> None:
         bins, column = key(f"{self.role}_bins"), key(f"{self.role}_column")
-        if self.bins and not isinstance(self.column, str):
-            raise InputError(f"{bins} cuts one column, and {column} lists several.\nName one.")
         if not np.isfinite(self.bins).all() or (np.diff(self.bins) <= 0).any():
             raise InputError(f"{bins} is not a list of rising numbers.\nWrite one such as [40, 60].")
         for name, names in ((key(self.plural), given), (column, () if isinstance(self.column, str) else self.column)):
@@ -109,9 +107,17 @@ class Categories:
         names = np.array([*map(cell.tidied, self.column), ""], object)
         return pd.Series(names[np.where(marks.any(axis=1), marks.argmax(axis=1), -1)], cells.index, object, self.role)
 
-    def _from_bins(self, texts: pd.Series) -> tuple[pd.Series, list[str]]:
-        numbers, names = cell.as_numbers(texts), bin_names([cell.tidied(float(edge)) for edge in self.bins])
+    def _from_bins(
+        self, cells: pd.DataFrame, given: list[str], warnings: list[Sentence]
+    ) -> tuple[pd.Series, list[str]]:
+        names, largest = bin_names([cell.tidied(float(edge)) for edge in self.bins]), np.full(len(cells), np.nan)
+        names = given if len(given) == len(names) and {*given}.isdisjoint(names) else names
         cure = f"Write a plain number, such as 58 or 1234.5, or make it one with {key('rename_values')}."
-        cell.refuse(texts, np.isnan(numbers) & (texts != ""), f"so {key(f'{self.role}_bins')} cannot place it", cure)
-        bins = np.where(np.isnan(numbers), -1, np.searchsorted(self.bins, numbers, side="right"))
+        for column in [self.column] if isinstance(self.column, str) else self.column:
+            numbers = cell.as_numbers(texts := self._without_blanks(cells[column], given, warnings))
+            cell.refuse(
+                texts, np.isnan(numbers) & (texts != ""), f"so {key(f'{self.role}_bins')} cannot place it", cure
+            )
+            largest = np.fmax(largest, numbers)
+        bins = np.where(np.isnan(largest), -1, np.searchsorted(self.bins, largest, side="right"))
         return pd.Series(np.array([*names, ""], object)[bins], texts.index, object, texts.name), names

@@ -16,6 +16,7 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.key_names import key, setting
 from shortcut_bench.core.notes import Note, Sentence
 from shortcut_bench.core.phrases import listed, some
+from shortcut_bench.core.settings import Count
 from shortcut_bench.datasets.own_data.categories import Categories, fill_in
 from shortcut_bench.datasets.own_data.split_names import SKIP, known_splits, splits_of
 from shortcut_bench.datasets.reading import cells as cell
@@ -91,7 +92,10 @@ class OwnData(Source):
     """All the names, in the order wanted. By default they are sorted."""
     label_bins: tuple[float, ...] = ()
     group_bins: tuple[float, ...] = ()
-    """Where to cut a column of numbers. A number on an edge goes in the bin above it."""
+    """Where to cut a column of numbers, or the largest of several. A number on an edge goes in the bin above it.
+
+    `classes` or `groups` may then give the bins names of their own, in order.
+    """
     split_names: dict[str, Literal["train", "val", "test", "skip"]] | None = None
     """What the user's own names for the splits mean."""
     rename_values: dict[str, dict[str, Value]] | None = None
@@ -103,6 +107,8 @@ class OwnData(Source):
     """Take each example without a patient as a patient of its own."""
     allow_blank_groups: bool = False
     """Use the rows without a group too, for all that needs none."""
+    expected_rows: dict[Literal["train", "val", "test", "all"], Count] | None = None
+    """How many rows the data set's authors give. Any other count is warned of."""
 
     is_users_own = True
 
@@ -163,6 +169,14 @@ class OwnData(Source):
             trained = {*groups[table["split"].to_numpy() == 0].dropna()}
             if trained and (unseen := [repr(name) for name in groups.dropna().unique() if name not in trained]):
                 rows.notes.append(f"Groups that the training split lacks: {some(unseen)}.")
+        sizes = np.bincount(table.get("split", [0]), minlength=3).tolist()
+        have = {**dict(zip(("train", "val", "test"), sizes, strict=True)), "all": len(table)}
+        if other := [
+            f"{name} has {have[name]:,}, not {n:,}" for name, n in (self.expected_rows or {}).items() if have[name] != n
+        ]:
+            rows.warnings.append(f"The data differs from the published set: {'; '.join(other)}.")
+        elif self.expected_rows:
+            rows.notes.append("The data has as many rows as its authors give.")
         return LabelledImages(
             images=inputs,
             labels=labels.codes.tolist(),
