@@ -18,7 +18,7 @@ from shortcut_bench.core.folders import Folders, Where
 from shortcut_bench.core.hidden_data import check_not_hidden
 from shortcut_bench.core.table_6 import ALIASES
 from shortcut_bench.core.texts import are_texts, as_strings
-from shortcut_bench.datasets.preparation import locate, prepare, resolve
+from shortcut_bench.datasets.preparation import data_key, locate, open_prepared, prepare, resolve
 from shortcut_bench.launch.options import RunOptions
 from shortcut_bench.launch.sweep import run_sweeps
 from shortcut_bench.models.model import Model
@@ -225,8 +225,8 @@ def _prepared(
     loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings), folders.data_root)
     load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
     data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
-    locate(data, shortcut, folders.data_root)
-    return prepare(data, shortcut, folders.data_root, folders.cache)
+    key = data_key(data, shortcut, locate(data, shortcut, folders.data_root))
+    return open_prepared(folders.cache, key) or prepare(data, shortcut, folders.data_root, folders.cache)
 
 
 def _overrides(settings: Mapping[str, Any] | None) -> list[str]:

@@ -1,7 +1,9 @@
 """Choosing the command. Its module is imported only when it runs, so that the light ones stay light."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -35,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done or submitted, 1 a run failed, 2 bad input, 130 interrupted."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As on standard error: names may not fit an ASCII locale.
+    atexit.register(gc.freeze)  # Python's last collection of torch's objects would take half a second.
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (InputError, NewerFormat) as error:

@@ -1,11 +1,11 @@
 """Spreading a few labels of an attribute to every example, with a linear probe that chooses which to ask for."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from shortcut_bench.core.data import NO_GROUP
@@ -36,7 +36,7 @@ class Spreader:
         scale = (_FEATURES_VARIANCE / (halved - class_means[labels]).square().sum(1).mean().clamp_min(1e-12)).sqrt()
         self._along, self._class_means = scale * directions / spreads.sqrt(), scale * class_means
         self._inputs = self._probe_inputs(points, labels)
-        self._probe: LogisticRegression | None = None
+        self._probe: Any = None
 
     def ask_in_rounds(self, ask: Callable[[Tensor], Tensor], budget: int) -> None:
         """`ask` gives the values of the examples with these indices."""
@@ -60,6 +60,8 @@ class Spreader:
         self.answers[indices], self.may_ask[indices] = values, False
         known = self.answers != NO_GROUP
         if len(self.answers[known].unique()) > 1:
+            from sklearn.linear_model import LogisticRegression  # It would add seconds to `list`.
+
             probe = LogisticRegression(fit_intercept=False, max_iter=1000)
             self._probe = probe.fit(self._inputs[known].numpy(), self.answers[known].numpy())
 
