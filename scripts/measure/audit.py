@@ -1,20 +1,12 @@
-"""Measure how often the audit finds a planted shortcut and how often it blames a fair model, and time it.
+"""Measure how often the audit finds a planted shortcut and how often it blames a fair model.
 
 python scripts/measure/audit.py planted --tables 100
 python scripts/measure/audit.py fair --tables 300
-python scripts/measure/audit.py time --rows 1000000
-python scripts/measure/audit.py attributes --rows 5000
 python scripts/measure/audit.py worst --tables 300
 """
 
 import argparse
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +14,6 @@ import pandas as pd
 from scipy.special import expit
 
 from shortcut_bench.diagnose.audit.attributes import make_attribute
-from shortcut_bench.diagnose.audit.audit import audit
 from shortcut_bench.diagnose.audit.effects import Effect, find_effects
 from shortcut_bench.diagnose.audit.groups import Cell, worst_of
 from shortcut_bench.diagnose.subject import examining
@@ -102,30 +93,6 @@ def fair(tables: int) -> None:
         print(f"{name}: some attribute flagged in {alarms / tables:.1%}")
 
 
-def timed(rows: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "table.csv")
-        simulated(np.random.default_rng(0), rows, view=0.5, visits=3).to_csv(table, index=False)
-        command = [sys.executable, str(Path(__file__).parents[2] / "run_all.py"), "audit", "--table", str(table)]
-        command += ["--label-column", "y", "--score-column", "p", "--patient-column", "patient", "--out", folder]
-        started = time.monotonic()
-        subprocess.run([*command, "--attributes", ",".join(ATTRIBUTES)], check=True)
-        seconds, used = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(
-        f"{rows:,} rows: {seconds:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU, {used.ru_maxrss / 1e6:.1f} GB"
-    )
-
-
-def with_attributes(rows: int) -> None:
-    """Half of them have four values, and half are numbers."""
-    random = np.random.default_rng(0)
-    for count in (2, 10, 100):  # The first pays for the imports.
-        own = {f"a{at}": random.normal(size=rows) if at % 2 else random.integers(0, 4, rows) for at in range(count)}
-        started = time.process_time()
-        audit(simulated(random, rows).join(pd.DataFrame(own)), label_column="y", score_column="p", attributes=list(own))
-        print(f"{count} attributes: {time.process_time() - started:.2f} s of CPU")
-
-
 def worst(tables: int) -> None:
     """Every group has 100 images, and the model is right on 80% of each."""
     random = np.random.default_rng(0)
@@ -136,10 +103,9 @@ def worst(tables: int) -> None:
 
 
 if __name__ == "__main__":
-    measures = {"planted": planted, "fair": fair, "worst": worst, "time": timed, "attributes": with_attributes}
+    measures = {"planted": planted, "fair": fair, "worst": worst}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=measures)
     parser.add_argument("--tables", type=int, default=200)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="for `time` and `attributes`")
     options = parser.parse_args()
-    measures[options.what](options.rows if options.what in ("time", "attributes") else options.tables)
+    measures[options.what](options.tables)
