@@ -147,8 +147,9 @@ def _layout(path: Path, lines: list[str], wanted: Collection[str], names: Sequen
                 "Name every column of the file, in order."
             )
         return at, separator, list(names)
-    first = next(row[3] for row in parsed if row[2] == separator and len(row[3]) == len(cells))
-    if not matched and any(as_number(cell) is not None or is_image_name(cell) for cell in first):
+    first, *rest = (row[3] for row in parsed if row[2] == separator and len(row[3]) == len(cells))
+    recurs = any(cell == below != "" for row in rest for cell, below in zip(first, row, strict=True))
+    if not matched and (recurs or any(as_number(cell) is not None or is_image_name(cell) for cell in first)):
         example = setting("columns", '["NAME", "OTHER"]')
         raise InputError(
             f"{path} seems to have no header: line {at + 1} holds values, and no line names {min(wanted)!r}.\n"

@@ -67,7 +67,7 @@ def read_text(path: Path, what: str, encoding: str | None = None) -> tuple[str, 
         raise InputError(f"{path} is a workbook or an archive, not text.\nSave or unpack it as CSV.")
     if content.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         raise InputError(f"{path} is an Arrow file, which we do not read.\nSave it as Parquet. {_FROM_ARROW}")
-    check_limit(path, content.count(b"\n") - 1, "rows", limits.MAX_IMAGES)
+    check_limit(path, (content.count(b"\n") or content.count(b"\r")) - 1, "rows", limits.MAX_IMAGES)
     decoded = UnicodeDammit(content, user_encodings=[*filter(None, [encoding]), "utf-8", "windows-1252"])
     text, taken = (decoded.unicode_markup or "").rstrip("\0"), str(decoded.original_encoding)
     if "\0" in text or (encoding and taken != encoding.lower() and not taken.startswith("utf")):

@@ -141,7 +141,7 @@ class Table(OwnData):
             except MissingColumn as error:
                 raise InputError(f"{error}{self._hint(error.name, sheet, len(sheets))}") from None
             parts[-1][_FILES_SPLIT] = split
-            parts[-1][_FILES_NAME] = sheet.source.name.partition(".")[0] if isinstance(sheet.source, Path) else ""
+            parts[-1][_FILES_NAME] = Path(str(sheet).removesuffix(".gz")).stem
         cells = pd.concat(parts)
         if made:
             paths = cell.as_texts(cells[self.path_column], lambda path: str(path).replace("\\", "/"))
@@ -228,18 +228,20 @@ class Table(OwnData):
         known, tables = self.known_splits(), {Path(str(sheet)): sheet for sheet in sheets}
         arrays = files_and_splits(self.features, known, "data.features", by_name=any(sheets.values()))
         is_listed = isinstance(self.file, tuple) and len(self.file) == len(tables)
-        are_shards = len({re.sub(r"\d+", "", str(path)) for path in tables}) == 1 and not isinstance(self.file, dict)
-        if len(arrays) == 1 and (len(tables) == 1 or is_listed or are_shards):
+        # With 2 and 10 among their numbers, the array's maker may have sorted the files in either way.
+        are_shards = len({re.sub(r"\d+", "", str(path)) for path in tables}) == 1 and [*tables] == sorted(tables)
+        if len(arrays) == 1 and (len(tables) == 1 or is_listed or (are_shards and not isinstance(self.file, dict))):
             pairs = {min(arrays): list(sheets)}
         else:
-            by_name = _by_name(arrays, known), _by_name({path: sheets[own] for path, own in tables.items()}, known)
-            if by_name[0].keys() != by_name[1].keys() or not len(arrays) == len(tables) == len(by_name[0]):
+            array_of = {name: path for path, name in _names(arrays, known).items()}
+            names = _names({path: sheets[own] for path, own in tables.items()}, known if any(arrays.values()) else {})
+            if array_of.keys() != {*names.values()} or not len(arrays) == len(tables) == len(array_of):
                 raise InputError(
                     "it is not clear which rows of data.features belong to which of data.file's files.\nName each "
-                    'array after its table, as in a.csv and a.npy, or give both by split: {train = "FILE", ...}.'
+                    'array after its table, as in a.csv and a.npy, or give both by split: {train = "FILE", ...}. '
+                    "For one array, list the tables in its order."
                 )
-            array_of = {path: by_name[0][name] for name, path in by_name[1].items()}
-            pairs = {array_of[path]: [sheet] for path, sheet in tables.items()}  # In the order of the table's rows.
+            pairs = {array_of[names[path]]: [sheet] for path, sheet in tables.items()}  # In the order of the rows.
         rows = {array: np.concatenate([is_used[sheet] for sheet in own]) for array, own in pairs.items()}
         for array, own in rows.items():
             if (count := len(open_array(array))) != len(own):
@@ -294,9 +296,9 @@ def _lines_of(sheet: Sheet, cells: pd.DataFrame) -> np.ndarray:
     return np.asarray(cells.index.get_level_values(1)[cells.index.isin([sheet.origin], level=0)], np.int64)
 
 
-def _by_name(files: Mapping[Path, str], known: Mapping[str, int]) -> dict[tuple[Any, ...], Path]:
-    """Each file under its split, and the words and numbers that tell its path from the others' of that split."""
-    names: dict[tuple[Any, ...], Path] = {}
+def _names(files: Mapping[Path, str], known: Mapping[str, int]) -> dict[Path, tuple[Any, ...]]:
+    """Each file's split, and the words and numbers that tell its path from the others' of that split."""
+    names: dict[Path, tuple[Any, ...]] = {}
     for split in {*map(known.get, files.values())}:
         own = [file for file, name in files.items() if known.get(name) == split]
         words = [re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", str(file.parent / file.stem).casefold()) for file in own]
@@ -304,7 +306,7 @@ def _by_name(files: Mapping[Path, str], known: Mapping[str, int]) -> dict[tuple[
             while all(words) and len({each[end] for each in words}) == 1:
                 for each in words:
                     del each[end]
-        names |= {(split, *each): file for each, file in zip(words, own, strict=True)}
+        names |= {file: (split, *each) for each, file in zip(words, own, strict=True)}
     return names
 
 

@@ -55,6 +55,7 @@ def make_attribute(name: str, texts: pd.Series, patients: np.ndarray, may_bin: b
         )
         # Words and bounds, such as `unknown` or `>89`, are groups of their own. Among many words, numbers are codes.
         if points > _MOST_UNBINNED and (words.sum() < points or words[column.codes].mean() < 0.2):
+            refuse_alike(texts, filter(None, names[~np.isfinite(scale.points)]))
             return _binned(name, column, scale, patients)
     codes, values = _common_values(column, patients, np.ones(len(column.names), bool))
     if len(column.names) > MOST_VALUES and values == [OTHER]:

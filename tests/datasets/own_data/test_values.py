@@ -319,3 +319,52 @@ def test_the_audit_refuses_two_spellings_too_and_names_its_own_option(tmp_path):
     cure = re.search("--rename-values '(.*)'", str(caught.value))[1]
     assert "data." not in str(caught.value)
     assert list(sb.audit(table, rename_values=cure, **options).groups.value[1:]) == ["North", "South"]
+
+
+@pytest.mark.parametrize(
+    ("names", "file"), [(("test", "train"), "*.csv"), (("a", "b"), {"test": "a.csv", "train": "b.csv"})]
+)
+def test_each_row_gets_its_own_features_whatever_the_order_of_the_splits(tmp_path, names, file):
+    for name, rows in zip(names, (20, 40), strict=True):
+        write(tmp_path, f"{name}.csv", rows)
+        np.save(tmp_path / name, rows + np.arange(rows)[:, None])
+    data = prepared(tmp_path, {"source": "table", "file": file, "features": "*.npy"})
+    assert features(data, "test_test")[:, 0].tolist() == [*range(20, 40)]
+
+
+def test_one_array_is_refused_for_tables_that_could_be_sorted_in_two_ways(tmp_path):
+    tables = [f"part{number}.csv" for number in (1, 10, 2)]
+    for name in tables:
+        write(tmp_path, name, 20)
+    np.save(tmp_path / "x", np.arange(60)[:, None])
+    data = {"source": "table", "features": "x.npy"}
+    assert "list the tables in its order" in refusal(tmp_path, data | {"file": "part*.csv"})
+    assert len(loaded(tmp_path, data | {"file": tables}).labels) == 60
+
+
+def test_a_files_name_keeps_its_dots_as_a_group(tmp_path):
+    for dose in (0.1, 0.5):
+        write(tmp_path, f"{dose}.csv.gz")
+    assert loaded(tmp_path, DATA | {"file": "*.gz", "group_column": "(table)"}).group_names == ["0.1", "0.5"]
+
+
+def test_a_patient_who_lost_leading_zeros_in_one_file_is_still_found_in_two_splits(tmp_path):
+    write(tmp_path, "train.csv", patient=["007", "008"])
+    write(tmp_path, "test.csv", patient=[7, 9])
+    assert "in one split" in refusal(tmp_path, DATA | {"file": "*.csv", "patient_column": "patient"})
+
+
+def test_a_file_of_words_without_a_header_is_said_to_have_none(tmp_path):
+    (tmp_path / "t.csv").write_text("red,a\nblue,b\n" * 9)
+    assert "no header" in refusal(tmp_path, DATA)
+
+
+def test_the_limit_on_rows_holds_for_old_macs_line_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr("shortcut_bench.datasets.limits.MAX_IMAGES", 5)
+    (tmp_path / "t.csv").write_bytes(b"x,label\r" + b"1,a\r2,b\r" * 9)
+    assert "18 rows, and the limit is 5" in refusal(tmp_path, DATA)
+
+
+def test_the_audit_refuses_two_spellings_of_a_word_among_numbers(tmp_path):
+    with pytest.raises(sb.InputError, match="another spelling"):
+        sb.audit(write(tmp_path, age=[*range(20), "Unknown", "unknown"]), attributes="age", score_column="x")
