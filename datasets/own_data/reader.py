@@ -227,7 +227,9 @@ class OwnData(Source):
             cell.refuse(texts, is_blank, "which is no patient", cure)
         elif is_blank.any():
             warnings.append(f"Images with no patient, each taken as a patient of its own: {is_blank.sum():,}.")
-        codes = pd.factorize(cell.as_texts(texts, lambda name: re.sub(r"^0+(?=\d+$)", "", name.casefold())))[0]
+        ids = texts[~is_blank].drop_duplicates()
+        cell.refuse_alike(texts, ids[ids.str.lstrip("0").duplicated(keep=False)])  # A spreadsheet makes 007 a 7.
+        codes = pd.factorize(texts.map(str.casefold))[0]
         first = np.unique(codes, return_index=True)[1][codes]
         if splits is not None and (wrong := (splits.to_numpy() != splits.to_numpy()[first]) & ~is_blank).any():
             row, other = wrong.argmax(), first[wrong.argmax()]

@@ -348,10 +348,10 @@ def test_a_files_name_keeps_its_dots_as_a_group(tmp_path):
     assert loaded(tmp_path, DATA | {"file": "*.gz", "group_column": "(table)"}).group_names == ["0.1", "0.5"]
 
 
-def test_a_patient_who_lost_leading_zeros_in_one_file_is_still_found_in_two_splits(tmp_path):
+def test_a_patient_who_lost_leading_zeros_in_one_file_is_not_taken_for_another(tmp_path):
     write(tmp_path, "train.csv", patient=["007", "008"])
     write(tmp_path, "test.csv", patient=[7, 9])
-    assert "in one split" in refusal(tmp_path, DATA | {"file": "*.csv", "patient_column": "patient"})
+    assert "another spelling of '7'" in refusal(tmp_path, DATA | {"file": "*.csv", "patient_column": "patient"})
 
 
 def test_a_file_of_words_without_a_header_is_said_to_have_none(tmp_path):

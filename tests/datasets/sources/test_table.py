@@ -158,11 +158,6 @@ def test_missing_and_damaged_images_are_listed_together(folder):
     assert all(part in message for part in ("line 5: 'roll/003.png' is missing", "010.png' is empty", "030.png"))
 
 
-def test_ids_that_differ_by_leading_zeros_are_different_patients(folder):
-    save(folder, CLEAN.replace(",017,", ",1,"))
-    assert len(set(prepared(folder, DATA).splits["test_test"].patient_ids)) == 6
-
-
 def test_made_splits_keep_patients_and_identical_images_together(folder):
     for number in (10, 20, 30):
         write_image(folder / "images" / "roll" / f"{number:03d}.png", 0)
