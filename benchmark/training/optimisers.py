@@ -17,23 +17,20 @@ from shortcut_bench.training.settings import TrainingSettings
 Loss = Callable[[Batch], Tensor]
 
 
-@dataclass
 class Optimiser:
     """Adam, AdamW or SGD, through torch's functions. Its optimiser classes import the compiler, which takes seconds."""
 
-    parameters: list[nn.Parameter]
-    kind: str
-    rate: float | Tensor
-    weight_decay: float
-    momentum: float
-    betas: tuple[float, float]
-    capturable: bool
-    state: list[dict[str, Tensor]] = field(init=False)
-    """For each parameter. It is updated in place."""
-
-    def __post_init__(self) -> None:
-        self._fused = self.parameters[0].device.type != "mps"
+    def __init__(self, group: ParameterGroup, settings: TrainingSettings, device: torch.device) -> None:
+        self.parameters, self.kind = group.parameters(), group.optimizer or settings.optimizer
+        if self.kind not in ("adam", "adamw", "sgd"):
+            raise RunError(f"a parameter group has the optimizer {self.kind!r}. Use adam, adamw or sgd.")
+        self.first_rate = settings.learning_rate * group.rate
+        self.rate = torch.tensor(self.first_rate, device=device) if settings.schedule == "cosine" else self.first_rate
+        self.weight_decay = settings.weight_decay if group.weight_decay is None else group.weight_decay
+        self.momentum, self.betas, self.capturable = settings.momentum, group.betas, settings.cuda_graphs is True
+        self._fused = device.type != "mps"
         self.state = [self._first_state(each) for each in self.parameters]
+        """For each parameter. It is updated in place, and so is a rate that is a tensor."""
 
     def _first_state(self, parameter: nn.Parameter) -> dict[str, Tensor]:
         if self.kind == "sgd":
@@ -70,37 +67,21 @@ class Turn:
     repeats: int
     parameters: list[nn.Parameter] = field(default_factory=list)
     optimizers: list[Optimiser] = field(default_factory=list)
-    scheduled_rates: list[tuple[Tensor, float]] = field(default_factory=list)
-    """Each rate that a schedule changes, and its starting value."""
 
 
 def make_turns(objective: Objective, settings: TrainingSettings, device: torch.device) -> list[Turn]:
     turns: dict[Loss, Turn] = {}
     name = f"{type(objective).__name__}.parameter_groups"
     for group in objective.parameter_groups():
-        loss, parameters = group.loss or objective.loss, group.parameters()
+        loss, optimiser = group.loss or objective.loss, Optimiser(group, settings, device)
         turn = turns.setdefault(loss, Turn(loss, group.repeats))
-        if not parameters or not set(turn.parameters).isdisjoint(parameters):
+        if not optimiser.parameters or not set(turn.parameters).isdisjoint(optimiser.parameters):
             raise RunError(f"a group of {name} has nothing to train, or shares a parameter with one of the same loss.")
         if group.repeats != turn.repeats or group.repeats < 1:
             raise RunError(f"the groups of {name} that share a loss need the same `repeats`, of at least 1.")
-        rate: float | Tensor = settings.learning_rate * group.rate
-        if settings.schedule == "cosine":
-            turn.scheduled_rates.append((torch.tensor(rate, device=device), float(rate)))
-            rate = turn.scheduled_rates[-1][0]
-        turn.parameters += parameters
-        turn.optimizers.append(_optimizer(parameters, rate, group, settings))
+        turn.parameters += optimiser.parameters
+        turn.optimizers.append(optimiser)
     trained = {parameter for turn in turns.values() for parameter in turn.parameters}
     for left_out in (key for key, each in objective.named_parameters() if each.requires_grad and each not in trained):
         raise RunError(f"{left_out} is in no group of {name}. Add it to one, or freeze it with requires_grad_(False).")
     return list(turns.values())
-
-
-def _optimizer(
-    parameters: list[nn.Parameter], rate: float | Tensor, group: ParameterGroup, settings: TrainingSettings
-) -> Optimiser:
-    kind = group.optimizer or settings.optimizer
-    if kind not in ("adam", "adamw", "sgd"):
-        raise RunError(f"a parameter group has the optimizer {kind!r}. Use adam, adamw or sgd.")
-    decay = settings.weight_decay if group.weight_decay is None else group.weight_decay
-    return Optimiser(parameters, kind, rate, decay, settings.momentum, group.betas, settings.cuda_graphs is True)

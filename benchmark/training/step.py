@@ -38,8 +38,9 @@ class Step:
 
     def update(self, batch: Batch) -> None:
         for turn in self.turns:
-            for rate, start in turn.scheduled_rates:
-                rate.copy_(start * 0.5 * (1 + (self.count * (math.pi / self.steps)).cos()))
+            for optimizer in turn.optimizers:
+                if isinstance(optimizer.rate, Tensor):
+                    optimizer.rate.copy_(optimizer.first_rate * 0.5 * (1 + (self.count * (math.pi / self.steps)).cos()))
             for repeat in range(turn.repeats):
                 loss = self._descend(turn, self.draw() if repeat else batch)
             if turn is self._main_turn:

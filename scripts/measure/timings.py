@@ -198,7 +198,7 @@ def classifier() -> nn.Module:
 def descend(network: nn.Module, inputs: Tensor, steps: int, batch: int = 128) -> None:
     """With torch's fused updates, as a function: its optimiser classes take seconds to import."""
     labels, kind = torch.arange(len(inputs)) % 2, "sgd" if inputs.ndim == 2 else "adam"
-    optimiser = Optimiser(list(network.parameters()), kind, 0.002, 0.01, 0.9, (0.9, 0.999), capturable=False)
+    optimiser = Optimiser(sb.ParameterGroup(network), TrainingSettings(kind, weight_decay=0.01), inputs.device)
     for drawn in torch.randint(len(inputs), (steps, batch)):
         network.zero_grad()
         F.cross_entropy(network(to_float(inputs.index_select(0, drawn))), labels[drawn]).backward()
@@ -321,7 +321,7 @@ def _(count: int) -> Case:
     return Case(f"prepare --suite {folder}/own.toml", lambda: np.save("x.npy", decoded(folder)), [TORCH, TABLES])
 
 
-@case("encode", "images of 128 pixels, by a ResNet-50", 30)
+@case("encode", "images of 128 pixels, by a ResNet-50", 20)
 def _(count: int) -> Case:
     """The bare network is in fp32, so a ratio below 1 shows what bf16 gains on a CPU that has it."""
     folder = photos(count, 128)
