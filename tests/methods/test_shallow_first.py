@@ -107,7 +107,8 @@ def test_half_of_a_batch_gets_a_donors_window_and_keeps_its_label():
 def test_it_finds_a_moving_mark_and_is_not_misled_by_it(tmp_path):
     digits = {"source": "digits", "train_size": 1500, "eval_copies": 1}
     data = prepared(tmp_path, digits, {"kind": "mark", "smallest": 0.25, "largest": 0.3, "colors": [[0, 0, 255]]})
-    trainer = toy_trainer(tmp_path, nets=Networks(ModelSettings(channels=(8, 16)), (3, 16, 16), 2), steps=150)
+    nets = Networks(ModelSettings(channels=(8, 16)), (3, 16, 16), 2)
+    trainer = toy_trainer(tmp_path, nets=nets, steps=300, batch_size=32, learning_rate=0.003, schedule="cosine")
     predictor = fit_method(ShallowFirst(), Tasks(data, "cpu"), trainer)
     assert (trainer.inferred[1].groups.numpy() % 2 == data.splits["train"].shortcuts).mean() > 0.99
     anti = data.splits["test_anti"]
@@ -138,10 +139,10 @@ def test_it_looks_again_and_finds_a_second_mark(tmp_path):
     assert "It found 2 cues in 3,000 training images." in notes[0]
 
 
-def test_the_terminal_says_what_each_seed_found(sweep, capsys):
-    assert sweep.run("--methods", "shallow_first", "--seeds", "2", "--set", "training.steps=20") == 0
+def test_the_terminal_says_what_it_found(sweep, capsys):
+    assert sweep.run("--methods", "shallow_first", "--set", "training.steps=20") == 0
     said = capsys.readouterr().err
-    assert "Shallow-First: (seed 1) It found" in said and "peer reviewed" not in said
+    assert "Shallow-First: It found" in said and "peer reviewed" not in said
 
 
 def test_it_takes_no_cue_that_comes_in_degrees_for_a_shortcut(tmp_path):

@@ -1,10 +1,13 @@
 """The terminal has a table, its verdict, its marks and its warnings. Other notes are in the files, and said once."""
 
+from types import SimpleNamespace
+
 import pytest
 from made_up_records import FOOLED, ROBUST, Model, write_sweep
 from report_tools import outputs, report
 
 from shortcut_bench.core.notes import Note, codes_of
+from shortcut_bench.reporting.tables.notes import by_seed
 from shortcut_bench.store.store import Store
 
 POINTER = "--notes prints them"
@@ -69,3 +72,8 @@ def test_what_holds_for_several_data_sets_is_said_once(store, capsys):
         write_sweep(Store(store.folder.with_name(name)), models, 1, 40, info={"warnings": ["Blurred."]}, title=title)
     shown = printed(store, capsys, "--suite", "other", "--notes")
     assert "Birds and Faces: Warning: Blurred." in shown and "Birds and Faces: ours: It went well." in shown
+
+
+def test_a_note_names_its_seeds_unless_all_made_it():
+    runs = [SimpleNamespace(seed=seed, notes=["All.", *["Some."] * (seed != 1)]) for seed in range(3)]
+    assert list(by_seed(runs, lambda run: run.notes)) == ["All.", "(seeds 0 and 2) Some."]
