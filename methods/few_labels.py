@@ -86,7 +86,7 @@ def _view(train: Split, trainer: Trainer) -> Callable[[Split], Tensor]:
         return F.adaptive_avg_pool2d(images, _COARSE_SIDE).flatten(1)
 
     encoder = first_classifier(train, trainer, trainer.training.auxiliary | {"class_balanced": True}).encoder
-    parts: list[Callable[[Tensor], Tensor]] = [encoder, coarse] if train.images.ndim == 4 else [encoder]
+    parts: list[Callable[[Tensor], Tensor]] = [encoder, coarse] if trainer.nets.reads_pixels else [encoder]
     spreads = [trainer.predict(part, train.images).float().var(0).sum().sqrt().clamp_min(1e-12) for part in parts]
     return lambda split: torch.cat(
         [trainer.predict(part, split.images).float() / spread for part, spread in zip(parts, spreads, strict=True)], 1

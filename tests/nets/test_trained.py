@@ -9,6 +9,9 @@ import torch
 from PIL import Image
 
 import shortcut_bench as sb
+from shortcut_bench.core.errors import RunError
+from shortcut_bench.core.task import Split, Task
+from shortcut_bench.methods.my_model import MyModel
 from shortcut_bench.methods.shared.first_classifier import first_classifier
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.networks import Networks
@@ -150,3 +153,15 @@ def test_a_model_that_does_not_fit_the_data_is_bad_input(tmp_path):
         kind_of(settings).frozen((3, 9, 9))
     with pytest.raises(sb.InputError, match="scores 2 classes, and the data has 3"):
         kind_of(settings).frozen(SHAPE, 3)
+
+
+def test_a_model_whose_classes_are_in_another_order_fails_with_the_cure(tmp_path):
+    settings = resolve_model({"trained": write_model(tmp_path)}, 8)
+    trainer = Trainer(Networks(settings, (6,), 2, SHAPE), TrainingSettings(), 0, CPU, tmp_path)
+    features = 9 * torch.randn(60, 6, generator=torch.Generator().manual_seed(0))
+    answers = trainer.nets.trained_classifier()(features).argmax(1)
+    right, reversed_ = (Task(*[Split(features, labels, 2)] * 2) for labels in (answers, 1 - answers))
+    MyModel().fit(right, trainer)
+    MyModel(check_classes=False).fit(reversed_, trainer)
+    with pytest.raises(RunError, match="is 0%, far below chance"):
+        MyModel().fit(reversed_, trainer)
