@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from small_sets import PARTS, assert_parts_are_disjoint, loaded, prepared
 
+import shortcut_bench as sb
+
 pytestmark = pytest.mark.real_data
 
 
@@ -44,3 +46,14 @@ def test_real_waterbirds_validate_on_trainings_mix(tmp_path):
     info = prepared(tmp_path, {"source": "waterbirds", "size": 16}, root=root_with("waterbirds")).info
     assert info.counts["train"] == [[3498, 184], [56, 1057]]
     np.testing.assert_allclose(info.counts["validation"], [[467, 25], [7, 133]], atol=1)
+
+
+def test_the_real_imdb_reviews_that_we_take_for_originals_are_in_the_authors_file_of_originals(tmp_path):
+    import pandas as pd
+
+    root = root_with("imdb_counterfactual")
+    originals = {*pd.read_csv(root / "imdb_counterfactual/orig/train.tsv", sep="\t").Text.str.strip()}
+    train = sb.load_splits("imdb_counterfactual", data_root=root, cache=tmp_path)["train"]
+    is_original = np.array([text in originals for text, _ in train])
+    assert np.mean(is_original == (np.asarray(train.shortcuts) == 0)) > 0.99
+    assert is_original.mean() == pytest.approx(0.95, abs=0.005)
