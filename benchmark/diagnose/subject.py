@@ -20,8 +20,8 @@ from shortcut_bench.core.settings import Share, field_types, parse_field
 from shortcut_bench.datasets.own_data.reader import OwnData, OwnRows
 from shortcut_bench.datasets.reading.tables import Sheet
 from shortcut_bench.datasets.source import Source
-from shortcut_bench.datasets.sources.folders import Folders
-from shortcut_bench.datasets.sources.table import Table
+from shortcut_bench.datasets.sources.folders import ImageFolders
+from shortcut_bench.datasets.sources.table import TableSource
 from shortcut_bench.diagnose.score_columns import probabilities_in, with_its_class_last
 
 Names = str | Sequence[str] | None
@@ -77,7 +77,7 @@ class Subject:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _InMemory(Table):
+class _InMemory(TableSource):
     frame: Any = field(default=None, compare=False)
 
     def sheets(self) -> dict[Sheet, str]:
@@ -126,7 +126,7 @@ def names_in(given: Names) -> list[str]:
 
 
 def _described(table: Any, options: dict[str, Any]) -> OwnData:
-    kind, other = (Folders, Table) if table is None else (Table, Folders)
+    kind, other = (ImageFolders, TableSource) if table is None else (TableSource, ImageFolders)
     for name in options.keys() - (field_types(kind).keys() - _ONLY_IN_SUITES):
         if name in field_types(other).keys() - _ONLY_IN_SUITES:
             found = "there is no table" if table is None else "there is a table, in place of class folders"
@@ -137,12 +137,12 @@ def _described(table: Any, options: dict[str, Any]) -> OwnData:
     if table is None and "images" not in options:
         raise InputError("there are no examples.\nGive --table with its columns, or --images with class folders.")
     if table is None:
-        return Folders(**_typed(Folders, options))
+        return ImageFolders(**_typed(ImageFolders, options))
     if isinstance(table, pd.DataFrame):
-        return _InMemory(file=(), frame=table, **_typed(Table, options))
+        return _InMemory(file=(), frame=table, **_typed(TableSource, options))
     files = [table] if isinstance(table, str | os.PathLike) else table
     paths = table if isinstance(table, dict) else [str(Path(file).expanduser()) for file in files]
-    return Table(**_typed(Table, options | {"file": paths}))
+    return TableSource(**_typed(TableSource, options | {"file": paths}))
 
 
 def _typed(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:

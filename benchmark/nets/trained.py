@@ -83,7 +83,7 @@ def load_trained(spec: str) -> nn.Module:
         raise
     except (Exception, SystemExit) as error:
         is_path = isinstance(error, FileNotFoundError)
-        cure = "Find files from Path(__file__).parent" if is_path else "It is called with no arguments. Mend it"
+        cure = "Find files from Path(__file__).parent" if is_path else "It is called with no arguments. Fix it"
         raise InputError(f"{path.name}:{name} fails.\n{describe_mistake(error)}\n{cure}, and run again.") from None
     if not isinstance(model, nn.Module):
         raise InputError(

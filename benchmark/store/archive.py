@@ -87,7 +87,7 @@ class Archive:
 
 def warn_of_empty_folders(results: Sequence[Path], suites: Collection[str]) -> None:
     """Of several, one that adds nothing is probably the wrong one."""
-    for folder in results if len(results) > 1 else ():
-        if not any(any((folder / suite).glob("runs/*/*.json")) for suite in suites):
+    for folder in results:
+        if len(results) > 1 and not any(any((folder / suite).glob("runs/*/*.json")) for suite in suites):
             above = " Give the folder above it." if (folder / "runs").is_dir() else ""
             warn(f"{folder} holds no records of {listed(suites)}, and adds nothing.{above}")

@@ -65,7 +65,7 @@ def _load_entry_points() -> None:
         except Exception as error:
             raise InputError(
                 f"the installed plugin {entry_point.name!r} does not load.\n{describe_mistake(error)}\n"
-                "Mend it, or uninstall its package."
+                "Fix it, or uninstall its package."
             ) from None
 
 

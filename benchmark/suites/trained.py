@@ -50,7 +50,7 @@ def trained_model_notes(rows: Sequence[Row], data: preparation.Table, data_root:
         )
     if given is not None and TRAINING not in given:
         raise InputError(
-            "the data has no training images, so there is nothing to mend the model with. Its test images are never "
+            "the data has no training images, so there is nothing to retrain the model on. Its test images are never "
             "trained on.\nMark other images as train and val. They need not be those that the model was trained on. "
             + _TO_SCORE
         )

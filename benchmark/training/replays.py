@@ -105,7 +105,7 @@ class ReplayingTrainer(Trainer):
         if known and not self._on_other_data:
             # Training it would pass a new model off as a stopping point of the first.
             raise RunError(
-                f"called again for a stopping point, `fit` asked for another {recipe.objective.__name__} stage. "
+                f"called again for an earlier checkpoint, `fit` asked for another {recipe.objective.__name__} stage. "
                 "It must ask for the same: leave what `trainer.once` returns unchanged, and share no generator with it."
             )
         # Lengths in epochs share one folder, and are seldom last. They get their stopping points only if they are.
@@ -139,5 +139,5 @@ class ReplayingTrainer(Trainer):
                     folder.start_again()
             super()._obtain(recipe, name)
         if (weights := folder.read_stop(stop)) is None:
-            raise RunError("a stopping point vanished from the cache. Run the same command again.")
+            raise RunError("a checkpoint vanished from the cache. Run the same command again.")
         return weights

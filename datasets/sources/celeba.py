@@ -136,7 +136,7 @@ def _attributes(path: Path, wanted: dict[str, str]) -> tuple[list[str], dict[str
         if -1 in values:
             raise InputError(
                 f"{path}, line {number}: expected an image's name and {len(header)} values, each 1, -1 or 0.\n"
-                "Mend that line. If the list is cut short, download it again."
+                "Fix that line. If the list is cut short, download it again."
             )
         attributes[_stem(cells[0])] = values
     return [header[column - 1] for column in columns], attributes
@@ -150,7 +150,7 @@ def _partition(path: Path) -> dict[str, int]:
         elif partition or is_image_name(cells[0]):
             raise InputError(
                 f"{path}, line {number}: expected an image's name and 0, 1 or 2.\n"
-                "Mend that line. If the list is cut short, download it again."
+                "Fix that line. If the list is cut short, download it again."
             )
     return partition
 

@@ -107,7 +107,7 @@ def read_nih(data_root: Path) -> Iterator[Radiograph]:
     columns = dict.fromkeys(("Image Index", "Finding Labels", "Patient ID"), "")
     rows = Sheet(table, what="NIH's list of findings").read(columns)
     for name in columns:
-        refuse(rows[name], rows[name] == "", "which is no value", "Mend the line.")
+        refuse(rows[name], rows[name] == "", "which is no value", "Fix the line.")
     for image, listed_findings, patient in sorted(rows.itertuples(index=False)):
         findings = {finding.strip().casefold() for finding in listed_findings.split("|")}
         if findings & {"pneumonia", "no finding"}:
@@ -147,9 +147,9 @@ def read_chexpert(data_root: Path, uncertain: str) -> Iterator[Radiograph]:
         rows = Sheet(table, what="CheXpert's list").read(columns)
         matches = [_CHEXPERT_PATH.search(path.replace("\\", "/")) for path in rows["Path"]]
         cause = "which does not end like train/patient00001/study1/view1.jpg"
-        refuse(rows["Path"], [not match for match in matches], cause, "Mend the line.")
+        refuse(rows["Path"], [not match for match in matches], cause, "Fix the line.")
         for name in ("No Finding", "Pneumonia"):
-            refuse(rows[name], ~rows[name].isin(["1", "0", "-1", ""]), "which is not 1, 0 or -1", "Mend the line.")
+            refuse(rows[name], ~rows[name].isin(["1", "0", "-1", ""]), "which is not 1, 0 or -1", "Fix the line.")
         rows["Path"] = matches
         for match, view, healthy, pneumonia in sorted(rows.itertuples(index=False), key=lambda row: row[0].string):
             wanted = uncertain != "drop" if pneumonia == "-1" else "1" in (pneumonia, healthy)

@@ -31,7 +31,7 @@ _PATH, _BELOW = "(path)", "(below the levels)"
 
 @register_source("folders")
 @dataclass(frozen=True, kw_only=True)
-class Folders(OwnData):
+class ImageFolders(OwnData):
     images: str | BySplit
     """The folder that holds the class folders, or the split folders. Or else a table of each split's folders."""
     levels: tuple[Literal["split", "class", "group", "patient", "any"], ...] | None = None
@@ -214,7 +214,7 @@ def _row(path: str, root: Path, split: str, levels: Sequence[str]) -> dict[str, 
         cure = f"If the class is in the file's name, set {key('class_pattern')}, such as '^(.+)_'."
         raise InputError(
             f"{path} is in no {level.replace('any', 'further level')}'s folder.\nMove it into one, or skip it with "
-            f"{key('skip_files')}. {cure if level == 'class' else 'Or mend ' + key('levels') + '.'}"
+            f"{key('skip_files')}. {cure if level == 'class' else 'Or correct ' + key('levels') + '.'}"
         )
     named = {level: tidied(part) for level, part in zip(levels, parts, strict=False) if level != "any"}
     named |= {"split": split} if split else {}

@@ -8,12 +8,12 @@ import numpy as np
 from shortcut_bench.datasets.own_data.reader import Listing
 from shortcut_bench.datasets.reading.cells import refuse
 from shortcut_bench.datasets.source import register_source
-from shortcut_bench.datasets.sources.table import Table
+from shortcut_bench.datasets.sources.table import TableSource
 
 
 @register_source("imdb_counterfactual")
 @dataclass(frozen=True, kw_only=True)
-class PairedReviews(Table):
+class PairedReviews(TableSource):
     """The paired files with one more column, `version`. Only their order tells it: the original comes first."""
 
     def listing(self, wanted: dict[str, str], raw: Collection[str], with_inputs: bool) -> Listing:

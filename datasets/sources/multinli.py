@@ -8,19 +8,19 @@ from shortcut_bench.core.errors import InputError
 from shortcut_bench.datasets.own_data.reader import Listing
 from shortcut_bench.datasets.reading.tables import Sheet
 from shortcut_bench.datasets.source import register_source
-from shortcut_bench.datasets.sources.table import Table
+from shortcut_bench.datasets.sources.table import TableSource
 
 _METADATA = ("gold_label", "sentence2_has_negation", "split")
 
 
 @register_source("multinli")
 @dataclass(frozen=True, kw_only=True)
-class MultiNli(Table):
+class MultiNli(TableSource):
     """The hub's files, with the columns of group_DRO's metadata beside them. Only their order joins the two."""
 
     metadata: str
 
-    path_keys = (*Table.path_keys, "metadata")
+    path_keys = (*TableSource.path_keys, "metadata")
 
     def listing(self, wanted: dict[str, str], raw: Collection[str], with_inputs: bool) -> Listing:
         stored = {name: asker for name, asker in wanted.items() if name not in _METADATA}

@@ -29,7 +29,7 @@ from shortcut_bench.datasets.reading.unreadable import Missing, Unreadable, unre
 from shortcut_bench.datasets.source import Stored, register_source
 
 _OTHER_INPUTS = ("path_pattern", "image_column", "features", "feature_columns", "text_column")
-"""The keys that stand in for `path_column`. `Table._inputs` builds what each names."""
+"""The keys that stand in for `path_column`. `TableSource._inputs` builds what each names."""
 _FILES_SPLIT = "(the file's split)"
 _FILES_NAME = "(table)"
 """A column that every table has: its file's name, without the ending."""
@@ -42,7 +42,7 @@ _OPENED_AT_ONCE = 5_000
 @register_source("given")  # The same under another name, so that a suite's own keys give way to `sb.run(data=...)`.
 @register_source("table")
 @dataclass(frozen=True, kw_only=True)
-class Table(OwnData):
+class TableSource(OwnData):
     file: Paths | BySplit
     """A file, a pattern or a list of them, or a table of those by split."""
     images: str | None = None
@@ -146,7 +146,7 @@ class Table(OwnData):
         if made:
             paths = cell.as_texts(cells[self.path_column], lambda path: str(path).replace("\\", "/"))
             found = paths.str.extract(self.pattern("column"))
-            cell.refuse(paths, found.isna().all(axis=1), f"in which {key('column_pattern')} finds nothing", "Mend it.")
+            cell.refuse(paths, found.isna().all(axis=1), f"in which {key('column_pattern')} finds nothing", "Fix it.")
             cells = cells.assign(**{name: cell.as_texts(found[name]) for name in made})
         encodings = sorted({sheet.encoding for sheet in sheets} - {"utf-8"})
         return Listing(
@@ -332,7 +332,7 @@ def _filled(pattern: str, cells: pd.DataFrame) -> pd.Series:
         paths += text
         if name:
             written = cell.as_texts(cells[name], partial(_written, form=form))
-            cure = f"Mend the cell or {key('path_pattern')}."
+            cure = f"Fix the cell or {key('path_pattern')}."
             cell.refuse(cells[name], written == "", "which does not fit the path's pattern", cure)
             paths += written.to_numpy()
     return paths

@@ -30,7 +30,7 @@ class Waterbirds(Source):
         table = tables[0]
         rows = Sheet(table, what="Waterbirds' list").read(dict.fromkeys(("img_filename", *_CODES), ""))
         for name, codes in _CODES.items():
-            refuse(rows[name], ~rows[name].isin(codes), f"which is not {' or '.join(codes)}", "Mend the line.")
+            refuse(rows[name], ~rows[name].isin(codes), f"which is not {' or '.join(codes)}", "Fix the line.")
         birds = {str(table.parent / file.replace("\\", "/")): list(map(int, own)) for file, *own in rows.to_numpy()}
         if not (paths := sorted(path for path in birds if Path(path).exists())):
             raise InputError(f"none of the images that {table} names is there.\nPut the birds' folders beside it.")

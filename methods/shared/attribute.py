@@ -15,7 +15,7 @@ _LEAST_GROUP, _CLEARLY_APART = 10, 3.5
 
 
 @dataclass(frozen=True, eq=False)
-class Attribute:
+class LinearAttribute:
     weight: Tensor
     """(values, features)."""
     bias: Tensor
@@ -52,7 +52,9 @@ def leading_directions(points: Tensor, labels: Tensor) -> Tensor:
     return directions[:, :_DIRECTIONS] / scale.clamp_min(1e-12)
 
 
-def settled_attribute(points: Tensor, labels: Tensor, guess: Tensor, n_classes: int, rounds: int = 20) -> Attribute:
+def settled_attribute(
+    points: Tensor, labels: Tensor, guess: Tensor, n_classes: int, rounds: int = 20
+) -> LinearAttribute:
     """By expectation and maximisation. `guess` is (n, values), and each of its rows adds up to 1."""
     points, classes, members = points.double(), F.one_hot(labels, n_classes).double(), guess.double()
     products, ridge = points.T @ points, _RIDGE * torch.eye(points.shape[1])
@@ -67,7 +69,7 @@ def settled_attribute(points: Tensor, labels: Tensor, guess: Tensor, n_classes: 
         log_shares = F.normalize(counts + 0.5, 1).log()
         members = (F.linear(points, weight) + (bias + log_shares)[labels]).softmax(1)
     apart = ((weight[:, None] - weight) * (of_value[:, None] - of_value)).sum(2).fill_diagonal_(torch.inf)
-    return Attribute(weight.float(), bias.float(), log_shares.float(), float(apart.min().clamp_min(0).sqrt()))
+    return LinearAttribute(weight.float(), bias.float(), log_shares.float(), float(apart.min().clamp_min(0).sqrt()))
 
 
 def guesses_from(logits: Tensor, labels: Tensor) -> list[Tensor]:

@@ -91,7 +91,8 @@ class PastedWindows(Objective):
     def loss(self, batch: Batch) -> Tensor:
         images, size = batch.unaugmented(batch.indices), len(batch.indices) // (len(self.ways) + 1)
         *parts, plain = images.split([size] * len(self.ways) + [len(images) - size * len(self.ways)])
-        for at, way in enumerate(self.ways if size else ()):
-            donors = self.donors.draw(torch.zeros_like(batch.indices[:size]), batch.generator)
-            parts[at] = self.lender(way, parts[at], donors, batch.unaugmented(donors))
+        for at, way in enumerate(self.ways):
+            if size:  # A batch may be too small to share out.
+                donors = self.donors.draw(torch.zeros_like(batch.indices[:size]), batch.generator)
+                parts[at] = self.lender(way, parts[at], donors, batch.unaugmented(donors))
         return F.cross_entropy(self.classifier(*batch.augment_alike(torch.cat([*parts, plain]))), batch.labels)

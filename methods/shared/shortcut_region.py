@@ -37,7 +37,9 @@ def divergence(colours: np.ndarray, answers: np.ndarray) -> np.ndarray:
     cell_of = cell_of.reshape(colours.shape)
     given = np.unique(answers)
     total = np.zeros(width)
-    for answer in given if len(given) > 1 else ():
+    if len(given) == 1:
+        return total
+    for answer in given:
         sides = (answers == answer, answers != answer)
         p, q = (np.bincount(cell_of[side].ravel(), minlength=len(cells)) / side.sum() for side in sides)
         total += np.bincount(cells % width, (p - q) * np.log((p + SMOOTHING) / (q + SMOOTHING)))

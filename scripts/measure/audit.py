@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from shortcut_bench.diagnose.audit.attributes import make_attribute
 from shortcut_bench.diagnose.audit.effects import Effect, find_effects
-from shortcut_bench.diagnose.audit.groups import Cell, worst_of
+from shortcut_bench.diagnose.audit.groups import GroupFigures, worst_of
 from shortcut_bench.diagnose.subject import examining
 
 ATTRIBUTES = ["decoy", "sex", "age", "site", "view"]
@@ -98,7 +98,7 @@ def worst(tables: int) -> None:
     random = np.random.default_rng(0)
     for groups in (20, 40):
         shares = random.binomial(100, 0.8, (tables, groups)) / 100
-        found = (worst_of([Cell("", "", 0, 100, 100, right, 100, 0) for right in table]) for table in shares)
+        found = (worst_of([GroupFigures("", "", 0, 100, 100, right, 100, 0) for right in table]) for table in shares)
         print(f"{groups} equal groups: covered in {np.mean([low <= 0.8 <= high for _, low, high in found]):.1%}")
 
 

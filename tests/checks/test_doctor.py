@@ -78,7 +78,7 @@ def test_a_folder_that_cannot_be_made_fails_and_the_plain_answer_says_so(tmp_pat
     (tmp_path / "file").touch()
     assert main(["doctor", "--results", str(tmp_path), "--cache", str(tmp_path / "file/cache")]) == 1
     shown = capsys.readouterr().out
-    assert "Give --cache a folder" in shown and shown.endswith("Mend these before a sweep: disk, locks.\n")
+    assert "Give --cache a folder" in shown and shown.endswith("Fix these before a sweep: disk, locks.\n")
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import nn
 
 import shortcut_bench as sb
-from shortcut_bench.diagnose.audit.groups import Cell, worst_of
+from shortcut_bench.diagnose.audit.groups import GroupFigures, worst_of
 from shortcut_bench.diagnose.score_columns import in_class_order, with_its_class_last
 
 
@@ -108,7 +108,7 @@ def test_an_attribute_may_have_the_name_of_the_row_for_all_images(tmp_path):
 
 def test_the_interval_of_the_lowest_of_forty_equal_groups_covers_the_truth():
     shares = np.random.default_rng(0).binomial(100, 0.8, (200, 40)) / 100
-    found = [worst_of([Cell("a", "b", 0, 100, 100, right, 100, 0) for right in table]) for table in shares]
+    found = [worst_of([GroupFigures("a", "b", 0, 100, 100, right, 100, 0) for right in table]) for table in shares]
     assert np.mean([low <= 0.8 <= high for _, low, high in found]) >= 0.95
 
 

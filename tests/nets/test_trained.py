@@ -124,7 +124,7 @@ def test_the_model_is_known_by_its_code_and_weights_and_not_by_its_path(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("splits", "message"), [(["test"], "nothing to mend the model with"), (["train", "val"], "We do not choose them")]
+    ("splits", "message"), [(["test"], "nothing to retrain the model on"), (["train", "val"], "We do not choose them")]
 )
 def test_the_user_must_mark_the_test_rows_and_the_training_rows(tmp_path, splits, message):
     with pytest.raises(sb.InputError, match=rf"(?s){message}.*audit --table"):

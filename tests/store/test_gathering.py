@@ -9,7 +9,7 @@ import torch
 from pretend_gpu import pretend_gpu
 from small_sets import noise, prepared, write_table
 
-from shortcut_bench.core import memory
+from shortcut_bench.core import machine
 from shortcut_bench.core.needs import Need
 from shortcut_bench.datasets.preparation import data_key, decoded_bytes, estimate_bytes, locate, open_prepared, resolve
 from shortcut_bench.runs.evaluation import predict_splits
@@ -139,11 +139,11 @@ def test_a_jobs_or_a_containers_limit_is_the_usable_memory(
     for name, content in (limits | {"own": own_group}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(str(content))
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_OWN_GROUPS", tmp_path / "own")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert memory.usable_memory() == megabytes << 20
+    assert machine.usable_memory() == megabytes << 20
 
 
 @pytest.mark.parametrize(("free_bytes", "kind"), [(2**30, "cuda"), (1, "cpu")])

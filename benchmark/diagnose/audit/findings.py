@@ -11,7 +11,7 @@ from shortcut_bench.core.overwriting import opens_with
 from shortcut_bench.core.phrases import counted, listed
 from shortcut_bench.diagnose.audit.attributes import FEWEST_PATIENTS
 from shortcut_bench.diagnose.audit.effects import BOTH_CLASSES, Effect, Gap
-from shortcut_bench.diagnose.audit.groups import METRICS, Cell, overall_and_rest, worst_of
+from shortcut_bench.diagnose.audit.groups import METRICS, GroupFigures, overall_and_rest, worst_of
 from shortcut_bench.reporting.escaping import spreadsheet
 from shortcut_bench.reporting.formats.templates import template
 
@@ -30,7 +30,7 @@ class Audit:
     effects: list[Effect]
     groups: pd.DataFrame
     """The rows of groups.csv."""
-    cells: list[Cell]
+    cells: list[GroupFigures]
     classes: list[str]
     notes: list[str]
     warnings: list[str]

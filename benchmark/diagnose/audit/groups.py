@@ -18,7 +18,7 @@ EVERYONE = "(all)"
 _NO_FIGURE = (np.nan, np.nan, np.nan)
 
 
-class Cell(NamedTuple):
+class GroupFigures(NamedTuple):
     """The images of one true class in one group."""
 
     attribute: str
@@ -47,7 +47,7 @@ class Answers:
 
 def score_groups(
     attributes: Sequence[Attribute], answers: Answers, classes: list[str], advance: Callable[[], None] = lambda: None
-) -> tuple[pd.DataFrame, list[Cell]]:
+) -> tuple[pd.DataFrame, list[GroupFigures]]:
     """All the images come first. With more than two classes, a group has a row for each class against the rest."""
     rows = [{"attribute": EVERYONE, "value": EVERYONE} | row for row in _rows(answers, classes)]
     cells = []
@@ -66,7 +66,7 @@ def overall_and_rest(groups: pd.DataFrame, classes: list[str]) -> tuple[pd.DataF
     return groups[:count], groups[count:]
 
 
-def worst_of(cells: list[Cell]) -> tuple[Cell, float, float]:
+def worst_of(cells: list[GroupFigures]) -> tuple[GroupFigures, float, float]:
     """Among those that are large enough to mean something, if any is. Its interval allows for its being the lowest."""
     cells = [cell for cell in cells if cell.patients >= FEWEST_PATIENTS] or cells
     low, high, _ = bounds_of_lowest(*np.array([(cell.right, cell.worth) for cell in cells]).T)
@@ -97,12 +97,12 @@ def _rows(own: Answers, classes: list[str]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _cells(name: str, value: str, own: Answers) -> list[Cell]:
+def _cells(name: str, value: str, own: Answers) -> list[GroupFigures]:
     strata = Strata(own.labels, own.patients, np.ones(len(own.labels)))
     right, scores = own.predicted == own.labels, audited_scores(own.labels, own.probabilities)
     counts = own.labels[strata.first], strata.examples, strata.unit_counts
     columns = (each.tolist() for each in (*counts, strata.means(right), strata.sizes(right), strata.means(scores)))
-    return [Cell(name, value, *row) for row in zip(*columns, strict=True)]
+    return [GroupFigures(name, value, *row) for row in zip(*columns, strict=True)]
 
 
 def _shares(strata: Strata, right: np.ndarray) -> np.ndarray:

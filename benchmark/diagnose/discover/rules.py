@@ -11,7 +11,7 @@ from torch import Tensor
 
 from shortcut_bench.diagnose.discover.views import OWN, SHALLOW
 from shortcut_bench.methods.shared.attribute import (
-    Attribute,
+    LinearAttribute,
     equal_group_weights,
     guesses_from,
     is_clear,
@@ -44,7 +44,7 @@ class Searched:
 @dataclass(frozen=True, eq=False)
 class Rule:
     view: str
-    fits: Sequence[Attribute]
+    fits: Sequence[LinearAttribute]
     usual: Tensor
     """For each class, the value that speaks for it. The class's images with any other are its slice."""
     is_shared: bool
@@ -133,10 +133,10 @@ def _rules(
         yield from (_held_out(searched, view, among, usual, fits) for fits in product(first, second))
 
 
-def _held_out(searched: Searched, view: str, among: Tensor, usual: Tensor, fits: Sequence[Attribute]) -> Rule:
+def _held_out(searched: Searched, view: str, among: Tensor, usual: Tensor, fits: Sequence[LinearAttribute]) -> Rule:
     labels, in_second = searched.labels, searched.halves == 1
 
-    def by_other_half(read: Callable[[Attribute, Tensor], Tensor]) -> Tensor:
+    def by_other_half(read: Callable[[LinearAttribute, Tensor], Tensor]) -> Tensor:
         first, second = map(read, fits, searched.views[view])
         return torch.where(in_second[:, None], first, second)
 

@@ -102,7 +102,7 @@ def suite_text(model: LoadedModel, images: pd.DataFrame, unseen: bool, notes: li
         data |= {} if reading["height"] == reading["width"] else {"crop": "none"}
     file, _, function = options.model.rpartition(":")
     trained = {"trained": f"{_from(out, absolute(file))}:{function}", "outputs": options.outputs}
-    suite = {"title": "Mending the model, with model-labelled groups", "notes": ["@inferred_groups", *notes]}
+    suite = {"title": "Retraining the model, with model-labelled groups", "notes": ["@inferred_groups", *notes]}
     comment = f"{HEADER} The groups in images.csv are model-labelled, and you may correct them.\n"
     return comment + tomli_w.dumps({**suite, "data": data, "model": trained})
 

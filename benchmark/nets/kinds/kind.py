@@ -16,7 +16,7 @@ from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.known_models import KnownModels
 
 
-class LastLayer(NamedTuple):
+class TrainedLayer(NamedTuple):
     """The linear layer that turns an encoder's features into the scores of the model that it came from."""
 
     state: dict[str, Tensor]
@@ -78,7 +78,7 @@ class EncoderKind(ABC):
         """What a table must say of the way that it reads this data."""
         return []
 
-    def last_layer(self, shape: ImageShape, n_classes: int) -> LastLayer | None:
+    def last_layer(self, shape: ImageShape, n_classes: int) -> TrainedLayer | None:
         return None
 
     def as_saved(self) -> ModelSettings:

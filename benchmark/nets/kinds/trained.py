@@ -12,7 +12,7 @@ from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import without_folder
 from shortcut_bench.nets.encoders import ImageShape
-from shortcut_bench.nets.kinds.kind import EncoderKind, LastLayer
+from shortcut_bench.nets.kinds.kind import EncoderKind, TrainedLayer
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.trained import TrainedEncoder, TrainedModel, trained_contents
 from shortcut_bench.store.known_models import KnownModels
@@ -51,7 +51,7 @@ class Trained(EncoderKind):
         encoder.scorer.check_classes(n_classes or encoder.scorer.n_classes)
         return encoder.eval().requires_grad_(False)
 
-    def last_layer(self, shape: ImageShape, n_classes: int) -> LastLayer:
+    def last_layer(self, shape: ImageShape, n_classes: int) -> TrainedLayer:
         return _last_layer(self.model, shape, n_classes)
 
     def as_saved(self) -> ModelSettings:
@@ -79,8 +79,8 @@ class Trained(EncoderKind):
 
 
 @cache
-def _last_layer(model: ModelSettings, shape: ImageShape, n_classes: int) -> LastLayer:
+def _last_layer(model: ModelSettings, shape: ImageShape, n_classes: int) -> TrainedLayer:
     """Kept, so that the whole model need not be."""
     encoder = TrainedEncoder(model, shape)
     encoder.scorer.check_classes(n_classes)
-    return LastLayer(encoder.layer_state, encoder.has_last_layer)
+    return TrainedLayer(encoder.layer_state, encoder.has_last_layer)

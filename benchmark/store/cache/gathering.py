@@ -5,8 +5,7 @@ import numpy as np
 from shortcut_bench.core.console import say
 from shortcut_bench.core.hashing import array_digest, digest
 from shortcut_bench.core.indexed_images import IndexedImages, read_rows
-from shortcut_bench.core.machine import usable_cores
-from shortcut_bench.core.memory import usable_memory
+from shortcut_bench.core.machine import usable_cores, usable_memory
 from shortcut_bench.store.cache.arrays import Writer, cached, read_chunks
 
 _MOST_BYTES_OF_FEATURES = 1 << 29
