@@ -46,7 +46,7 @@ MEMBERS = {
     "Split": "images labels n_classes groups shortcuts n_shortcuts sampled_by balanced_over",
     "Labeller": "ask can_label budget n_values",
     "Trainer": "stage predict once tracked generator with_groups own_score note nets training seed device",
-    "Networks": "classifier encoder head vae n_classes image_shape reads_features",
+    "Networks": "classifier encoder head vae n_classes image_shape reads_features reads_texts",
     "Objective": "loss parameter_groups",
     "Batch": "images labels groups shortcuts indices step generator noise_like log",
     "ParameterGroup": "parts rate loss repeats betas",
