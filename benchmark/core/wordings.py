@@ -85,7 +85,7 @@ WORDINGS = SUITE_NOTES | {
     ),
     "other_pixels": Wording(
         "The published rows have the same test examples and labels, but not exactly the same pixels. Another release "
-        "of an image library can cause that.",
+        "of Shortcut Bench or of an image library can cause that.",
         brief="The published rows' pixels differ.",
     ),
     "validation_was_seen": Wording(

@@ -52,6 +52,8 @@ def check_same_task(found: Findings, published: Published) -> None:
         cure = "Check that your copy of the data is whole, and its lists unchanged."
         if found.variant.data.get("source") in _SAMPLED and not found.variant.data.get("published_sample"):
             cure = "They read a sample of the data. Run it again with --set data.published_sample=true."
+        if found.info.images_used == info.images_used:
+            cure += "\nIf they still differ, this release splits the data differently: train the baselines yourself."
         raise InputError(
             f"{refusal}: its examples or their labels differ. It has {found.info.images_used:,} images, and the "
             f"published rows have {info.images_used:,}.\n{cure}"
