@@ -282,14 +282,14 @@ def case(name: str, unit: str = "", small: int = 0) -> Callable[[Callable[[int],
     return lambda make: CASES.update({name: (make, unit, small)})
 
 
-@case("run", "steps on 3,000 images", 100)
+@case("run", "steps", 100)
 def _(steps: int) -> Case:
     folder = photos(3000)
     bare = both(lambda: train_and_score(classifier(), decoded(folder), steps), partial(draw, Path("results")))
     return Case(f"--suite {folder}/own.toml --set training.steps={steps}", bare, [TORCH, TABLES, PLOTS])
 
 
-@case("search", "candidates on 12,000 rows of features", 2)
+@case("search", "candidates on features", 2)
 def _(trials: int) -> Case:
     folder = features(12_000)
 
@@ -303,7 +303,7 @@ def _(trials: int) -> Case:
     return Case(f"--suite {folder}/own.toml --trials {trials}", bare, [TORCH, TABLES, PLOTS])
 
 
-@case("dry-run", "runs for SLURM", 1000)
+@case("dry-run", "runs", 1000)
 def _(runs: int) -> Case:
     grid = list(range(2, 2 + runs // 10))
     words = f"--dry-run --launcher slurm --methods jtt --seeds 10 --set 'methods.jtt.upweight={grid}'"
@@ -321,7 +321,7 @@ def _(count: int) -> Case:
     return Case(f"prepare --suite {folder}/own.toml", lambda: np.save("x.npy", decoded(folder)), [TORCH, TABLES])
 
 
-@case("encode", "images of 128 pixels, by a ResNet-50", 20)
+@case("encode", "images, ResNet-50", 20)
 def _(count: int) -> Case:
     """The bare network is in fp32, so a ratio below 1 shows what bf16 gains on a CPU that has it."""
     folder = photos(count, 128)
@@ -334,7 +334,7 @@ def _(count: int) -> Case:
     return Case(f"prepare --suite {folder}/own.toml {frozen}", bare, [TORCH, TABLES])
 
 
-@case("report", "test images, for 25 runs", 5000)
+@case("report", "test images", 5000)
 def _(size: int) -> Case:
     folder = records(5, size)
     bare = both(partial(score_records, folder), partial(draw, Path("out")))
@@ -347,13 +347,13 @@ def _(runs: int) -> Case:
     return Case(f"status --suite made_up --results {folder}", partial(read_records, folder))
 
 
-@case("cancel", "runs, none of them queued", 200)
+@case("cancel", "runs", 200)
 def _(runs: int) -> Case:
     folder = records(runs // 5, 20)
     return Case(f"cancel --suite made_up --results {folder}", partial(read_records, folder / "made_up" / "sweeps"))
 
 
-@case("pack", "test images, for 25 runs", 5000)
+@case("pack", "test images", 5000)
 def _(size: int) -> Case:
     folder = records(5, size)
 
@@ -394,13 +394,13 @@ def discover(folder: Path) -> str:
     return f"discover --table {folder}/table.csv --path-column file --model {folder}/model.py:load --unseen --out out"
 
 
-@case("discover", "images, with no encoder or words", 300)
+@case("discover", "images", 300)
 def _(count: int) -> Case:
     folder = photos(count)
     return Case(f"{discover(folder)} --encoder none --words none", partial(look, folder), [TORCH, TABLES])
 
 
-@case("discover-words", "3,000 images of 64 pixels, with both")
+@case("discover-words", "3,000 images")
 def _(_: int) -> Case:
     from shortcut_bench.diagnose.discover.discover import ENCODER, WORDS
     from shortcut_bench.diagnose.discover.words import vocabulary
@@ -409,12 +409,12 @@ def _(_: int) -> Case:
 
     @torch.no_grad()
     def pretrained() -> None:
-        """The encoder sees the half that is searched, and SigLIP 40 images on each side of two slices."""
+        """The encoder sees the 60% that are searched, and SigLIP 40 images on each side of two slices."""
         import timm
         from transformers import AutoModel
 
         images, encoder = decoded(folder), timm.create_model(ENCODER.removeprefix("timm:"), pretrained=True)
-        outputs(encoder.eval().to(memory_format=torch.channels_last), images[:1500])
+        outputs(encoder.eval().to(memory_format=torch.channels_last), images[:1800])
         siglip = AutoModel.from_pretrained(WORDS.removeprefix("hf:"))
         outputs(lambda x: siglip.get_image_features(F.interpolate(x, 224)).pooler_output, images[:160], 8)
         for tokens in torch.ones(len(vocabulary()), 64, dtype=torch.int64).split(8):
@@ -450,7 +450,7 @@ def _(_: int) -> Case:
     return Case("doctor", libraries=[TORCH, "torchvision"])
 
 
-@case("sb.run", "examples in Datasets, for 300 steps", 1000)
+@case("sb.run", "examples", 1000)
 def _(count: int) -> Case:
     images, table = to_float(decoded(photos(count))), examples(count)
     splits = {name: torch.tensor(rows.index) for name, rows in table.groupby("split")}
@@ -465,7 +465,7 @@ def _(count: int) -> Case:
     return Case(lambda: sb.run(data=data, methods="naive_class", seeds=1, settings={"training.steps": 300}), bare)
 
 
-@case("sb.load_results", "test images, for 25 runs", 5000)
+@case("sb.load_results", "test images", 5000)
 def _(size: int) -> Case:
     folder = records(5, size)
     return Case(lambda: sb.load_results(folder), partial(score_records, folder))
@@ -477,7 +477,7 @@ def _(count: int) -> Case:
     return Case(lambda: sb.load_splits(folder / "own.toml"), lambda: np.save("x.npy", decoded(folder)))
 
 
-@case("sb.evaluate", "images, half of them for testing", 2000)
+@case("sb.evaluate", "images", 2000)
 def _(count: int) -> Case:
     folder = photos(count)
     cpu_seconds(lambda: sb.load_splits(folder / "own.toml"))
@@ -485,7 +485,7 @@ def _(count: int) -> Case:
     return Case(lambda: sb.evaluate(classifier(), folder / "own.toml"), lambda: outputs(classifier(), test))
 
 
-@case("sb.load_model", "images to predict", 2000)
+@case("sb.load_model", "images", 2000)
 def _(count: int) -> Case:
     folder, results = photos(count), trained() / "own"
     files = list(folder.glob("images/*"))
@@ -501,7 +501,7 @@ def _(count: int) -> Case:
     return Case(lambda: sb.audit(table, attributes=attributes, **columns), partial(regress, table, attributes))
 
 
-@case("sb.discover", "images, with no encoder or words", 300)
+@case("sb.discover", "images", 300)
 def _(count: int) -> Case:
     folder = photos(count)
     options = {"path_column": "file", "model": f"{folder}/model.py:load", "encoder": None, "words": None}
@@ -532,7 +532,7 @@ def main() -> None:
         parser.error(f"there is no case {min(unknown)}")
     for module in ("api", "diagnose.audit.audit", "diagnose.discover.discover"):
         import_module(f"shortcut_bench.{module}")
-    print("| Case | Large input | Small / bare | Large / bare | Ratio |\n| --- | --- | --: | --: | --: |", flush=True)
+    print("| Case | Large input | Small/bare | Large/bare | Ratio |\n| --- | --- | --: | --: | --: |", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (options.folder or Path(scratch)).resolve()).mkdir(exist_ok=True)
         for name in options.names or [name for name in CASES if name != "discover-words"]:
@@ -542,7 +542,7 @@ def main() -> None:
             for which, size in ({"small": small, "large": 10 * small} if small else {"large": 0}).items():
                 if options.only in (None, which):
                     ours, bare = timed(name, size, folder)
-                    cells[which] = f"{ours:.1f} / {bare:.1f}"
+                    cells[which] = f"{ours:.1f}/{bare:.1f}"
                     cells["ratio"] = f"{ours / bare:.1f}" if which == "large" and bare >= 0.05 else ""
             print(f"| {' | '.join(cells.values())} |", flush=True)
 

@@ -22,4 +22,4 @@ def test_every_command_has_a_case_unless_its_length_is_a_setting():
 def test_a_named_case_gives_one_row_with_both_times():
     printed = subprocess.check_output([sys.executable, SCRIPT, "status", "--only", "small"], text=True)
     (row,) = printed.splitlines()[2:]
-    assert re.match(r"\| `status` \| 2,000 runs \| \d+\.\d / \d+\.\d \|", row)
+    assert re.match(r"\| `status` \| 2,000 runs \| \d+\.\d/\d+\.\d \|", row)

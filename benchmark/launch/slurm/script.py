@@ -16,7 +16,7 @@ from shortcut_bench.launch.slurm.submissions import Kind
 
 _LEAST_MEMORY = "8G"
 _GIGABYTES_A_WORKER = {"cuda": 12.0, "cpu": 4.0}
-"""Under the `paper` presets. docs/speed.md has the measurements that these leave room above."""
+"""Under the `paper` presets. docs/cluster.md has the measurements that these leave room above."""
 _GIGABYTES_A_MEGAPIXEL = {"densenet121": 5, "resnet18": 4, "resnet50": 4}
 """On a CPU, for the activations of a batch in a method that trains two networks."""
 _REQUEUES = 10
