@@ -41,5 +41,5 @@ def _examine(options: RunOptions, as_json: bool, minutes: float) -> int:
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(checks).decode()))
     else:
-        print(f"\nMend these before a sweep: {', '.join(failed)}." if failed else "\nA sweep should work here.")
+        print(f"\nFix these before a sweep: {', '.join(failed)}." if failed else "\nA sweep should work here.")
     return int(bool(failed))

@@ -43,5 +43,5 @@ def at_the_users_line(*parts: object) -> Iterator[None]:
             raise
         raise InputError(
             f"{place.filename}, line {place.lineno}, in {place.name}:\n    {place.line}\n"
-            f"{type(error).__name__}: {error}\nMend that line, or supply what it needs."
+            f"{type(error).__name__}: {error}\nFix that line, or supply what it needs."
         ) from error

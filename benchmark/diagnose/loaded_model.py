@@ -36,7 +36,7 @@ class LoadedModel:
             found = map_images(function, pixels, self.device).cpu()
         except RuntimeError as error:
             cause = describe_mistake(error)
-            raise InputError(f"the model fails on a batch of {len(pixels)}.\n{cause}\nMend that line.") from None
+            raise InputError(f"the model fails on a batch of {len(pixels)}.\n{cause}\nFix that line.") from None
         for at in (~found.isfinite().all(1)).nonzero()[:, 0].tolist():
             place = place_of(self.subject.rows.table, rows[at])
             raise InputError(f"the model's scores for the example of {place} are not finite.\nCheck its weights.")

@@ -152,7 +152,7 @@ class _Copy:
                 if (classes := own or borrowed) and not isinstance(label, str):
                     if label not in range(len(classes)):
                         cause = f"{place}: y is {label}, and the Dataset lists {len(classes)} classes"
-                        raise InputError(f"{cause}.\nMend one of them.")
+                        raise InputError(f"{cause}.\nFix one of them.")
                     name = classes[int(label)]
                 self.labels.setdefault(split, set()).add(name if own else label)
                 self.names.add(str(name))
@@ -175,7 +175,7 @@ class _Copy:
             )
         if is_vector:
             if not np.isfinite(x).all():
-                raise InputError(f"{place}: x is not finite.\nMend that example, or leave it out.")
+                raise InputError(f"{place}: x is not finite.\nFix that example, or leave it out.")
             check_limit(place, len(x), "features", MAX_FEATURES, "Use fewer.")
             self.shapes.add(x.shape)
             self.precision = self.precision or np.result_type(np.float32, x.dtype).type

@@ -92,7 +92,7 @@ def _import_file(path: Path, version: str) -> None:
     except Exception as error:
         del sys.modules[name]
         raise InputError(
-            f"the plugin {path.name} does not load.\n{describe_mistake(error)}\nMend that line and run again."
+            f"the plugin {path.name} does not load.\n{describe_mistake(error)}\nFix that line and run again."
         ) from None
     finally:
         sys.path.remove(str(path.parent))

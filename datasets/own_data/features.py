@@ -199,7 +199,7 @@ def _single(batch: np.ndarray, recipe: Recipe) -> np.ndarray:
     if scaling := recipe.get("standardised"):
         batch = (batch - np.array(scaling["mean"])) / scaling["scale"]
     if batch.dtype.itemsize > 4 and abs(batch).max(initial=0) > 1e38:
-        raise InputError("a feature is over 1e38, and far beyond the training rows.\nMend it, or leave its row out.")
+        raise InputError("a feature is over 1e38, and far beyond the training rows.\nFix it, or leave its row out.")
     return batch.astype(np.float32)
 
 

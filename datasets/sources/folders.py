@@ -183,7 +183,7 @@ class ImageFolders(OwnData):
                 if not (self.allow_unmatched_files and any(found)):
                     raise InputError(
                         f"{key(f'{what}_pattern')} finds no {what} in {counted(len(unmatched), 'file')}: "
-                        f"{some(unmatched, 3)}.\nMend it, or skip them with {setting('allow_unmatched_files')}."
+                        f"{some(unmatched, 3)}.\nFix it, or skip them with {setting('allow_unmatched_files')}."
                     )
                 notes.append(f"Files skipped since {key(f'{what}_pattern')} finds nothing in them: {len(unmatched):,}.")
                 cells = cells[list(map(bool, found))].copy()

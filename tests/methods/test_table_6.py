@@ -140,7 +140,7 @@ def test_class_balanced_brings_the_prior_of_blank_images_to_a_half(tmp_path, nam
     for split in data.splits.values():
         split.images[:] = 0
         split.labels[:] = torch.arange(400) % 8 == 0
-        split.shortcuts[:] = (torch.arange(400) % 2 == 1) & (name != "rwg")
+        split.shortcuts[:] = split.labels if name == "rwg" else torch.arange(400) % 2 == 1
     kind = METHODS.get(name)
     method = kind(**SMALL if "length" in kind.vae_fields else {})
     trainer = toy_trainer(tmp_path, steps=60, batch_size=64, class_balanced=True, schedule="cosine")

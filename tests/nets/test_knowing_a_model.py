@@ -36,7 +36,8 @@ def suite(sweep):
 
 def score(sweep, sign, *words):
     (sweep.folder / "sign.txt").write_text(str(sign))
-    assert sweep.run("--methods", "my_model", *sets(f"model.trained={sweep.folder}/mine.py:load"), *words) == 0
+    settings = sets(f"model.trained={sweep.folder}/mine.py:load", "methods.my_model.check_classes=false")
+    assert sweep.run("--methods", "my_model", *settings, *words) == 0
     return float(row_of(sweep, "my_model")["mean"])
 
 

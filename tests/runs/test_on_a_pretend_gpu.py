@@ -70,10 +70,10 @@ def test_a_method_resumes_each_stage_on_the_gpu_and_scores_as_on_the_cpu(tmp_pat
     long_enough = ["methods.subg.length=1"]
     steps, interrupted, records = [], {}, []
 
-    def interrupt_each_stage_once(event):
-        steps.append(event.step)
+    def interrupt_each_stage_once(run_id, stage, step, length):
+        steps.append(step)
         if steps[-3:] == [0, 1, 2]:
-            interrupted[len(steps)] = event.stage
+            interrupted[len(steps)] = stage
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -160,7 +160,7 @@ def test_shallow_first_lends_in_every_way_on_the_gpu(tmp_path, monkeypatch):
 
 def test_runs_share_the_gpu_in_threads(tmp_path):
     threads = set()
-    finish(tmp_path, ["naive_class", "lff"], runs_at_once=2, progress=lambda _: threads.add(threading.get_ident()))
+    finish(tmp_path, ["naive_class", "lff"], runs_at_once=2, progress=lambda *_: threads.add(threading.get_ident()))
     assert threads and threading.get_ident() not in threads
 
 

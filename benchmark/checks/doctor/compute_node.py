@@ -54,7 +54,7 @@ def node_checks(site: Site, request: Request, minutes_in_queue: float) -> Iterat
     except InputError as error:
         yield Check("slurm", False, str(error))
     except OSError as error:
-        yield Check("slurm", False, f"cannot write {error.filename}: {error.strerror}.\nMend `disk` first.")
+        yield Check("slurm", False, f"cannot write {error.filename}: {error.strerror}.\nFix `disk` first.")
     else:
         yield Check("slurm", True, f"sbatch took job {job_id} with your settings.")
         checks = [Check(f"node: {each.check}", each.ok, each.detail) for each in _findings(folder, job_id, places)]

@@ -63,7 +63,7 @@ def losses(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS.built_in if name not in ("my_model", "majority")])
+@pytest.mark.parametrize("method", [name for name in METHODS.built_in if METHODS.get(name).trains])
 def test_each_loss_is_one_fp32_number_under_cudas_autocast(tmp_path, losses, method):
     plan = make_plan(Request(methods=[method], seeds=1, overrides=SMALL))
     context = Context(Store(tmp_path), tmp_path / "cache", plan.suite)

@@ -43,7 +43,7 @@ def execute(folder, methods, device="cpu", **options):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_packed_run_equals_the_same_run_alone(tmp_path, device):
     methods, order = ["naive_class", "chroma_z1", "chroma_z2", "xrm"], []
-    packed = execute(tmp_path / "a", methods, device, runs_at_once=3, progress=lambda event: order.append(event.run_id))
+    packed = execute(tmp_path / "a", methods, device, runs_at_once=3, progress=lambda run_id, *_: order.append(run_id))
     for together, alone in zip(packed, execute(tmp_path / "b", methods, device), strict=True):
         np.testing.assert_array_equal(together, alone)
     assert len(set(order[:3])) > 1, "the runs did not take turns"
@@ -64,9 +64,9 @@ def test_others_go_on_while_a_run_regresses_clusters_or_scores(tmp_path, monkeyp
             waits.append(stepped.wait(10))
         return real(*arguments, **options)
 
-    def linger(event):
+    def linger(run_id, stage, *_):
         """The other run stays in its stage until the work has begun."""
-        if event.stage == "Lingering":
+        if stage == "Lingering":
             turn_of_the_other.is_it = True
             with off_the_gpu():
                 begun.wait(60)
@@ -85,8 +85,8 @@ def test_others_go_on_while_a_run_regresses_clusters_or_scores(tmp_path, monkeyp
 
 
 def test_an_interruption_stops_every_thread(tmp_path):
-    def interrupt(event):
-        if event.step == 50:
+    def interrupt(run_id, stage, step, steps):
+        if step == 50:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
