@@ -19,10 +19,12 @@ def test_every_built_in_method_keeps_the_contract(name):
     check_method(name, **({"length": 1, "latent_dim": 8} if "length" in kind.vae_fields else {}))
 
 
+@pytest.mark.slow
 def test_the_nearest_neighbour_head_keeps_the_contract():
     check_method("chroma_z2", length=1, latent_dim=8, head="neighbours", neighbours=5)
 
 
+@pytest.mark.slow
 def test_the_stages_that_the_defaults_do_not_reach_keep_the_contract(monkeypatch):
     monkeypatch.setattr(cues, "one_sided_values", lambda train, rare: torch.arange(train.n_shortcuts) == 1)
     check_method("shallow_first")

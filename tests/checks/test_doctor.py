@@ -51,6 +51,7 @@ def test_each_fault_is_named_with_its_cure(doctor, tmp_path, monkeypatch, nvidia
     assert "whl/cu126" in failed["torch"] and "absent.pth" in failed["weights"] and "--results" in failed["disk"]
 
 
+@pytest.mark.slow
 def test_the_room_for_the_data_is_what_a_sweep_takes(doctor, tmp_path, monkeypatch, no_training):
     request = Request(overrides=["data.train_size=500"])
     [variant] = make_plan(request).variants
@@ -62,6 +63,7 @@ def test_the_room_for_the_data_is_what_a_sweep_takes(doctor, tmp_path, monkeypat
         assert list(doctor("--set", *request.overrides)[2]) == faults
 
 
+@pytest.mark.slow
 def test_a_setting_that_a_sweep_would_refuse_fails(doctor, no_training):
     status, _, failed = doctor("--set", "methods.jtt.upweight=-3")
     assert (status, list(failed)) == (1, ["settings"]) and "upweight" in failed["settings"]
@@ -74,6 +76,7 @@ def test_the_command_that_installs_another_torch_ends_its_line(nvidia_smi, capsy
     assert "whl/cu126\n" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_made_fails_and_the_plain_answer_says_so(tmp_path, capsys, no_training):
     (tmp_path / "file").touch()
     assert main(["doctor", "--results", str(tmp_path), "--cache", str(tmp_path / "file/cache")]) == 1
@@ -91,6 +94,7 @@ def test_a_method_that_cannot_train_fails_the_check(doctor, monkeypatch):
     assert status == 1 and failed["methods"].startswith(f"group_dro: the loss of {WorstGroupLoss.__name__} became")
 
 
+@pytest.mark.slow
 def test_asking_for_slurm_where_there_is_none_fails_one_check(doctor, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     status, _, failed = doctor("--launcher", "slurm")

@@ -50,12 +50,14 @@ def test_run_all_shows_no_traceback_for_bad_input(sweep):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_run_prints_the_other_notes_only_when_asked_to(sweep, capsys):
     for flags in ([], ["--notes"]):
         assert sweep.run(*MAJORITY, *flags) == 0
         assert ("nothing to choose" in capsys.readouterr().out) == bool(flags)
 
 
+@pytest.mark.slow
 def test_help_status_cancel_and_clean_never_import_torch(sweep):
     assert sweep.run(*MAJORITY) == 0
     commands = [sweep.words(command=command) for command in ("status", "cancel", "clean")]
@@ -78,6 +80,7 @@ def test_a_folder_with_no_sweep_is_bad_input(sweep, capsys, command):
     assert "there is no sweep" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_choices_are_printed(sweep, capsys):
     assert sweep.run(*MAJORITY) == 0
     assert "tiny: launcher local, preset quick, device cpu." in capsys.readouterr().err

@@ -39,6 +39,7 @@ def test_force_replaces_no_input_under_any_name_and_no_folder(tmp_path, link):
         check_outputs([tmp_path], opens_with("a,b"), force=True)
 
 
+@pytest.mark.slow
 def test_pack_replaces_a_pack_of_any_release_and_no_other_zip(store, tmp_path, capsys):
     write_sweep(store, table_6())
     with tarfile.open(RELEASE) as sample:

@@ -31,6 +31,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_no_command_writes_over_a_file_that_it_reads(suite, capsys):
     trained = sets("model.trained=mine.py:load")
     assert suite.run("--methods", "majority", *trained) == 0
@@ -62,6 +63,7 @@ def test_no_command_writes_over_a_file_that_it_reads(suite, capsys):
     assert contents(suite.folder) == before
 
 
+@pytest.mark.slow
 def test_a_report_spares_the_table_that_its_sweep_read_and_names_a_folder_that_adds_nothing(suite, capsys):
     shutil.copy("labels.csv", "table.csv")
     assert suite.run("--methods", "majority", *sets("data.file=table.csv")) == 0
@@ -70,6 +72,7 @@ def test_a_report_spares_the_table_that_its_sweep_read_and_names_a_folder_that_a
     assert "orders holds no records of tiny" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_predict_refuses_a_nearly_black_scan_until_its_white_level_is_given(suite, capsys):
     assert suite.run("--methods", "majority") == 0
     Image.fromarray(np.full((8, 8), 4000, np.uint16)).save("scan.png")
@@ -78,6 +81,7 @@ def test_predict_refuses_a_nearly_black_scan_until_its_white_level_is_given(suit
     assert suite.run(*words, "--white-level", "4095", command="predict") == 0
 
 
+@pytest.mark.slow
 def test_predict_knows_an_image_by_its_contents_and_names_what_it_leaves_out(suite, capsys):
     assert suite.run("--methods", "majority") == 0
     (suite.folder / "new").mkdir()
@@ -100,6 +104,7 @@ def test_chosen_settings_name_no_absolute_path_and_run_in_a_moved_project(suite,
     assert main(["--suite", f"{moved}/results/tiny/chosen.toml", "--results", f"{moved}/again", *suite.launch]) == 0
 
 
+@pytest.mark.slow
 def test_without_groups_a_table_speaks_of_classes_and_of_no_shortcut(suite, capsys):
     suite.suite.write_text(suite.suite.read_text().replace('group_column = "group"', ""))
     assert suite.run("--methods", "naive_class,self") == 0

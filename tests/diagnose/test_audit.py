@@ -180,6 +180,7 @@ def test_a_bad_cell_in_a_file_is_named_by_its_line(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["audit.csv", "groups.csv", "audit.html"])
+@pytest.mark.slow
 def test_it_replaces_its_own_files_and_others_only_by_force(tmp_path, name):
     for _ in range(2):
         audit(clinic(100), out=tmp_path)

@@ -53,6 +53,7 @@ def test_a_slice_holds_the_images_with_the_mark_also_those_that_the_model_got_ri
         assert each.accuracy_elsewhere > 0.95
 
 
+@pytest.mark.slow
 def test_a_second_look_finds_a_second_cause():
     labels = torch.arange(4000) % 2
     first, second = labels ^ (torch.rand(2, 4000) < torch.tensor([[0.08], [0.04]]))
@@ -63,6 +64,7 @@ def test_a_second_look_finds_a_second_cause():
 
 
 @pytest.mark.parametrize("own_colours", [True, False])
+@pytest.mark.slow
 def test_with_three_classes_an_attribute_has_a_value_for_each_or_speaks_for_one(own_colours):
     labels = torch.arange(3000) % 3
     answers = torch.where(torch.rand(3000) < 0.15, torch.randint(3, (3000,)), labels)
@@ -75,6 +77,7 @@ def test_with_three_classes_an_attribute_has_a_value_for_each_or_speaks_for_one(
     assert (rule.values == (answers if own_colours else cues[0])).float().mean() > 0.99
 
 
+@pytest.mark.slow
 def test_mistakes_that_only_the_models_own_features_show_are_not_flagged():
     labels = torch.arange(600) % 2
     every = (labels ^ (torch.rand(600) < 0.2) for _ in range(20))
@@ -83,6 +86,7 @@ def test_mistakes_that_only_the_models_own_features_show_are_not_flagged():
     assert {each.rule.view for slices in found for each in slices} == {SHALLOW}
 
 
+@pytest.mark.slow
 def test_two_equally_strong_marks_are_not_merged_into_one_attribute():
     labels = torch.arange(4000) % 2
     marks = labels ^ (torch.rand(2, 4000) < 0.08)

@@ -124,6 +124,7 @@ def test_each_way_to_fail_gives_its_reason_and_only_the_fast_paths_own_faults_co
     assert run_trial([sys.executable, "-S", "-c", code]) == expected
 
 
+@pytest.mark.slow
 def test_a_trial_that_never_gets_started_is_ended(monkeypatch):
     monkeypatch.setattr(gpu_check, "SECONDS_FOR_A_TRIAL", 0.5)
     assert run_trial([sys.executable, "-S", "-c", "import time; time.sleep(600)"]) == (

@@ -151,6 +151,7 @@ def test_features_are_trained_on_predicted_from_and_exported(sweep, data, file):
     assert sorted(exported.tolist()) == pytest.approx(sorted(scores.p_1), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_groups_for_a_few_rows_serve_dfr_and_the_figures_by_group(sweep):
     table, _ = write_rows(sweep.folder)
     known = (table.split != "train") & (table.index % 200 < 80)
@@ -170,6 +171,7 @@ def test_groups_for_a_few_rows_serve_dfr_and_the_figures_by_group(sweep):
     assert figure(sweep, "naive_class")["mean"] == pytest.approx(100 * worst)
 
 
+@pytest.mark.slow
 def test_with_groups_in_the_test_rows_alone_nothing_is_chosen_by_group(sweep):
     table, _ = write_rows(sweep.folder)
     table.assign(group=table.group.where(table.split == "test")).to_csv(sweep.folder / "t.csv")

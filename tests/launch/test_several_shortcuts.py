@@ -43,6 +43,7 @@ def planned(*overrides, methods=("group_dro", "group_dro_colour", "group_dro_pat
     return make_plan(Request("two_shortcuts", methods=methods, overrides=overrides))
 
 
+@pytest.mark.slow
 def test_a_row_trains_and_chooses_with_the_labels_of_one_shortcut(tmp_path, own_registries, no_figures):
     @register("spy")
     @dataclass(frozen=True)

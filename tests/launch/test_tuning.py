@@ -30,6 +30,7 @@ def grouped(sweep):
     return write_grouped_table(sweep)
 
 
+@pytest.mark.slow
 def test_each_seed_stops_at_its_own_best_step_and_the_row_is_marked(grouped):
     assert grouped.run(*PEAKING, "--seeds", "2", "--selection", "worst_group") == 0
     row = row_of(grouped, "peaking")
@@ -42,6 +43,7 @@ def test_each_seed_stops_at_its_own_best_step_and_the_row_is_marked(grouped):
     ]
 
 
+@pytest.mark.slow
 def test_report_switches_to_another_rules_stopping_point_without_training(grouped, monkeypatch):
     # Validation is cut to 6 + 0 of each class, where reading the group is never wrong, so the last step ties and wins.
     assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING, "--selection", "train_accuracy") == 0
@@ -54,6 +56,7 @@ def test_report_switches_to_another_rules_stopping_point_without_training(groupe
     assert set(record.checksums) == {".npz", MODEL, ".step-8.npz", f".step-8{MODEL}"}  # No other step met test data.
 
 
+@pytest.mark.slow
 def test_a_damaged_file_of_another_step_makes_the_run_again(grouped):
     assert write_grouped_table(grouped, train=(30, 0)).run(*PEAKING, "--selection", "train_accuracy") == 0
     (path,) = grouped.store.folder.glob("runs/*/*.step-8.npz")
@@ -63,6 +66,7 @@ def test_a_damaged_file_of_another_step_makes_the_run_again(grouped):
     assert len(path.read_bytes()) == len(whole)
 
 
+@pytest.mark.slow
 def test_selecting_on_a_balanced_validation_set_is_marked_under_any_rule(grouped):
     assert grouped.run(*PEAKING, *WHOLE, "--methods", "majority") == 0
     assert [row_of(grouped, name)["given"] for name in ("peaking", "majority")] == ["validation_groups", "nothing"]
@@ -70,6 +74,7 @@ def test_selecting_on_a_balanced_validation_set_is_marked_under_any_rule(grouped
     assert row_of(grouped, "peaking")["given"] == "validation_groups"
 
 
+@pytest.mark.slow
 def test_a_method_that_reads_validation_data_is_selected_on_the_other_half(grouped):
     assert grouped.run(*PEAKING, *WHOLE, *sets("methods.peaking.reads_validation=[false, true]")) == 0
     plain, reader = sorted(all_records(grouped), key=lambda record: record.read_validation)
@@ -91,6 +96,7 @@ def assert_searched_on_one_seed(sweep):
     assert (row["status"], row["n"], row["setting"], row["stopped_at"]) == ("done", "3", "first = 5", "8 18 18")
 
 
+@pytest.mark.slow
 def test_a_search_repeats_only_the_chosen_setting_and_writes_a_suite_that_reruns_it(grouped, capsys):
     assert grouped.run(*SEARCH, "--dry-run") == 0
     assert "5 runs" in capsys.readouterr().out
@@ -109,6 +115,7 @@ def test_a_search_repeats_only_the_chosen_setting_and_writes_a_suite_that_reruns
     }
 
 
+@pytest.mark.slow
 def test_a_rerun_of_chosen_settings_still_says_that_groups_chose_them(grouped):
     assert grouped.run("--methods", "jtt", "--selection", "worst_group", *sets("methods.jtt.upweight=[2, 9]")) == 0
     assert (
@@ -119,6 +126,7 @@ def test_a_rerun_of_chosen_settings_still_says_that_groups_chose_them(grouped):
     assert (again["given"], again["mean"]) == ("validation_groups", first["mean"])
 
 
+@pytest.mark.slow
 def test_a_further_row_in_the_chosen_suite_has_the_same_network_and_training(grouped):
     assert grouped.run("--methods", "jtt", *sets("methods.jtt.upweight=[2, 9]", "model.frozen=true")) == 0
     jtt, irm = (
@@ -128,6 +136,7 @@ def test_a_further_row_in_the_chosen_suite_has_the_same_network_and_training(gro
     assert (irm["model"], irm["training"]) == (jtt["model"], jtt["training"]) and irm["model"]["frozen"]
 
 
+@pytest.mark.slow
 def test_a_search_whose_candidates_all_fail_repeats_nothing(grouped):
     assert grouped.run(*SEARCH, *sets("methods.peaking.first=[-1, -2]")) == 1
     assert [(record.status, record.seed) for record in all_records(grouped)] == [("failed", 0)] * 2
@@ -149,12 +158,14 @@ def test_a_search_on_slurm_is_one_command_and_its_features_are_encoded_first(on_
     assert "Encoding images" in log.read_text()
 
 
+@pytest.mark.slow
 def test_by_default_a_row_is_balanced_and_stopped_early_by_the_worst_group(grouped):
     assert grouped.run(*PEAKING[:4]) == 0
     row = row_of(grouped, "peaking")
     assert (row["mean"], row["rule"], row["class_balanced"]) == ("100.0000", "worst_group", "true")
 
 
+@pytest.mark.slow
 def test_without_groups_every_row_is_selected_by_the_worst_class(sweep):
     assert sweep.run("--methods", "naive_class,jtt,xrm", *sets("shortcut.kind=none", "training.steps=9")) == 0
     rows = sb.load_results(sweep.store.folder)
@@ -170,6 +181,7 @@ def test_dfr_is_selected_on_one_half_and_then_refitted_on_both(grouped, monkeypa
     assert sizes == [12, 24] and len(grouped.store.read_predictions(record)["group_select"].labels) == 12
 
 
+@pytest.mark.slow
 def test_with_every_test_label_changed_the_models_are_the_same(tmp_path, plain_environment):
     def weights(flipped):
         sweep = write_grouped_table(Sweep(tmp_path / str(flipped)), flip_test_labels=flipped)
@@ -180,6 +192,7 @@ def test_with_every_test_label_changed_the_models_are_the_same(tmp_path, plain_e
     assert torch.equal(weights(False), weights(True))
 
 
+@pytest.mark.slow
 def test_a_trial_that_diverges_loses_and_leaves_the_row_whole(grouped):
     rates = sets("training.optimizer=sgd", "training.learning_rate=[1e30, 0.01]")
     assert grouped.run("--methods", "naive_class", *rates) == 0

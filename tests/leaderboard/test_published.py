@@ -21,6 +21,7 @@ def test_no_table_is_stale():
     assert len(files) > 10 and not stale, "Run python scripts/publish.py board."
 
 
+@pytest.mark.slow
 def test_the_files_are_small_and_name_no_folder():
     files = list(stored.FOLDER.rglob("*.xz"))
     assert 0 < sum(file.stat().st_size for file in files) < 20e6

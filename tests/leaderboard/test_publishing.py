@@ -15,6 +15,7 @@ def published_rows():
     return {each.row.name: each for each in stored.read_published("digits_patch").rows}
 
 
+@pytest.mark.slow
 def test_rows_published_one_by_one_get_the_same_tests_and_name_no_folder(board, monkeypatch, tmp_path):
     at_once = stored.read_published("digits_patch")
     monkeypatch.setattr(stored, "FOLDER", tmp_path / "again")

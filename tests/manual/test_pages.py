@@ -92,6 +92,7 @@ def test_the_reference_has_every_exported_name():
     assert sorted(headings) == sorted([*shortcut_bench.__all__, *testing.__all__])
 
 
+@pytest.mark.slow
 def test_the_script_behind_the_memory_table_trains(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["try", "digits_patch", "naive_class", "30", "--cache", str(tmp_path)])
     runpy.run_path(str(CHECKOUT / "scripts/measure/memory.py"), run_name="__main__")

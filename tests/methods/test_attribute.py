@@ -1,5 +1,6 @@
 """The attribute that `discover` infers, and its use as a source of groups."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from small_sets import prepared
@@ -33,6 +34,7 @@ def test_the_guesses_are_the_answers_the_centred_scores_and_the_least_sure_tenth
     assert centred.tolist() == ([0] * 10 + [1] * 10) * 2
 
 
+@pytest.mark.slow
 def test_as_a_source_it_finds_a_patch(tmp_path):
     shortcut = {"kind": "patch", "probability": 0.9, "negative_probability": 0.1}
     data = prepared(tmp_path, {"source": "digits", "train_size": 1500, "eval_copies": 1}, shortcut)

@@ -70,6 +70,7 @@ def test_the_loss_is_cross_entropy_on_the_swap_plus_the_squared_change_in_the_lo
     assert swapping.loss(first_batch(train, 4)).item() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_it_learns_a_faint_cue_where_erm_learns_a_bright_corner(tmp_path):
     generator = torch.Generator().manual_seed(0)
 

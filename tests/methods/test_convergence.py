@@ -27,6 +27,7 @@ def test_training_doubles_until_two_doublings_do_not_help(tmp_path, monkeypatch,
     assert (stage.stage_key, bool(trainer.notes)) == (trainer.logs[kept].key, noted)
 
 
+@pytest.mark.slow
 def test_a_head_that_a_fixed_length_leaves_at_the_majority_class_converges(tmp_path, monkeypatch):
     def faint_code(self, split):
         return Posterior(0.3 * split.labels[:, None], torch.full((len(split), 1), -12.0))

@@ -97,6 +97,7 @@ def test_our_logistic_regression_agrees_with_scikit_learns(classes, l1_ratio):
     assert (features @ layer[:, :-1].T + layer[:, -1]).softmax(1).numpy() == pytest.approx(expected, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_run_shows_its_progress_outside_the_loop(tmp_path):
     events, sets = [], [*TINY_SETS, "methods.dfr.inverse_strength=1", "training.stops=2"]
     plan = make_plan(Request(methods=["dfr"], overrides=sets))

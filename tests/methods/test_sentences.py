@@ -64,6 +64,7 @@ def test_rows_of_sentences_are_marked_noted_and_loaded_again(sweep):
         assert scores == pytest.approx(sweep.store.read_predictions(record)["test_test"].scores, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_without_a_text_half_or_sentences_a_row_is_not_applicable(sweep):
     words = ["--methods", "zero_shot,words+rwg", *sets(f"methods.zero_shot.prompts={PROMPTS}")]
     assert write_grouped_table(sweep).run(*words) == 0

@@ -104,6 +104,7 @@ def test_half_of_a_batch_gets_a_donors_window_and_keeps_its_label():
     assert torch.equal(seen[0], expected)
 
 
+@pytest.mark.slow
 def test_it_finds_a_moving_mark_and_is_not_misled_by_it(tmp_path):
     digits = {"source": "digits", "train_size": 1500, "eval_copies": 1}
     data = prepared(tmp_path, digits, {"kind": "mark", "smallest": 0.25, "largest": 0.3, "colors": [[0, 0, 255]]})
@@ -128,6 +129,7 @@ def looked_at(tmp_path, images, labels):
     return LOOKING.infer_groups(Task(train, train, 2), trainer).cues, trainer.notes
 
 
+@pytest.mark.slow
 def test_it_looks_again_and_finds_a_second_mark(tmp_path):
     generator, labels = torch.Generator().manual_seed(0), torch.arange(3000) % 2
     images = 0.5 + 0.05 * torch.randn(3000, 3, 8, 8, generator=generator)
@@ -139,12 +141,14 @@ def test_it_looks_again_and_finds_a_second_mark(tmp_path):
     assert "It found 2 cues in 3,000 training images." in notes[0]
 
 
+@pytest.mark.slow
 def test_the_terminal_says_what_it_found(sweep, capsys):
     assert sweep.run("--methods", "shallow_first", "--set", "training.steps=20") == 0
     said = capsys.readouterr().err
     assert "Shallow-First: It found" in said and "peer reviewed" not in said
 
 
+@pytest.mark.slow
 def test_it_takes_no_cue_that_comes_in_degrees_for_a_shortcut(tmp_path):
     labels = torch.arange(3000) % 2
     noise = torch.randn(3000, 3, 8, 8, generator=torch.Generator().manual_seed(0))

@@ -34,6 +34,7 @@ def run(fit, folder):
     return sb.run(methods="mine", settings=TINY, results=folder, preset="quick")
 
 
+@pytest.mark.slow
 def test_a_predictor_made_of_stages_loads_with_no_blank(tmp_path, capsys):
     def fit(self, task, trainer):
         with (tmp_path / "calls").open("a") as calls:

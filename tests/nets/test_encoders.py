@@ -39,6 +39,7 @@ def features_by_torchvision(state, grey):
 
 
 @pytest.mark.parametrize("save", [torch.save, safetensors.torch.save_file])
+@pytest.mark.slow
 def test_weights_load_from_a_file_with_imagenets_normalisation(tmp_path, save):
     state, grey = torchvision.models.resnet18().state_dict(), torch.rand(2, 1, 32, 32)
     for name in ("one.bin", "other.bin") if save is torch.save else ("one.safetensors",):
@@ -63,6 +64,7 @@ def test_timms_resnet18_loads_by_name(monkeypatch):
     torch.testing.assert_close(encoder(grey), features_by_torchvision(state, grey))
 
 
+@pytest.mark.slow
 def test_weights_that_cannot_be_had_stop_the_plan(tmp_path):
     (tmp_path / "page.pth").write_text("<html>quota exceeded</html>")
     torch.save(torchvision.models.resnet34().state_dict(), tmp_path / "deeper.pth")

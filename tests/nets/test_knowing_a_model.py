@@ -41,6 +41,7 @@ def score(sweep, sign, *words):
     return float(row_of(sweep, "my_model")["mean"])
 
 
+@pytest.mark.slow
 def test_a_constant_from_another_file_makes_another_model_and_each_keeps_its_id(suite):
     assert [score(suite, sign) for sign in (1, -1, 1, -1, 1.00001)] == [100, 0, 100, 0, 100]
     assert len(all_records(suite)) == 2
@@ -54,6 +55,7 @@ def test_a_constant_from_another_file_makes_another_model_and_each_keeps_its_id(
         sb.load_model(suite.store.folder, "my_model", trained=trained)
 
 
+@pytest.mark.slow
 def test_fresh_results_do_not_take_another_models_features_from_the_cache(suite):
     assert score(suite, 1) == 100
     shutil.rmtree(suite.store.folder)
@@ -135,6 +137,7 @@ def load():
 """
 
 
+@pytest.mark.slow
 def test_a_sigmoid_for_each_class_is_read_as_probabilities_unless_a_key_says_otherwise(suite):
     (suite.folder / "mine.py").write_text(SIGMOIDS)
     model = f"{suite.folder}/mine.py:load"

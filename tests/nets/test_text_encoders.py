@@ -55,6 +55,7 @@ def test_a_text_that_is_cut_inside_a_letter_loses_that_letter():
         ({"pooling_mode": "lasttoken"}, lambda tokens: tokens[-1]),
     ],
 )
+@pytest.mark.slow
 def test_a_frozen_encoder_cuts_pools_and_normalises_as_its_files_say(tmp_path, monkeypatch, pooling, pool):
     monkeypatch.setitem(hub_texts._TOKENS_AT_ONCE, "cpu", 48)
     parts = save_text_model(tmp_path, pooling)

@@ -109,6 +109,7 @@ def plan(folder, methods=("majority",), **request):
     return make_plan(Request(str(folder / "s.toml"), methods=methods, **request))
 
 
+@pytest.mark.slow
 def test_the_model_is_known_by_its_code_and_weights_and_not_by_its_path(tmp_path):
     first = plan(write_suite(tmp_path / "a"))
     assert [row.name for row in first.rows] == ["my_model", "majority"]

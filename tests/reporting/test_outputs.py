@@ -25,6 +25,7 @@ def test_a_file_that_it_did_not_write_is_refused_and_nothing_changes_unless_forc
     assert report(store, "--force") == 0 and path.read_text("utf-8") != "Mine."
 
 
+@pytest.mark.slow
 def test_its_own_files_are_known_without_the_manifest(store):
     write_sweep(store, TUNED, 1, 8, rates=(0.5, 0.9))
     report(store)

@@ -25,6 +25,7 @@ decimals = 1
 """
 
 
+@pytest.mark.slow
 def test_a_spec_builds_named_files_that_compile_and_a_later_run_never_changes_them(store):
     plan = write_sweep(store, table_6(), origin="cluster")
     status, paper = build_paper(store, plan.sweep_id, EVERYTHING)

@@ -40,16 +40,19 @@ def record_of(sweep, fit="pass", forward="pass"):
 
 
 @pytest.mark.parametrize("forward", ["scores = scores - scores.mean(0)", "self.seen += 1; scores[:, 0] += self.seen"])
+@pytest.mark.slow
 def test_a_predictor_that_adapts_to_the_test_set_fails(sweep, own_registries, forward):
     record = record_of(sweep, forward=forward)
     assert record.status == "failed" and "depends on the other test examples" in record.reason
 
 
+@pytest.mark.slow
 def test_a_predictor_that_only_draws_at_random_does_not(sweep, own_registries):
     assert record_of(sweep, forward="scores = scores + torch.randn_like(scores)").status == "done"
 
 
 @pytest.mark.parametrize("call", ["sb.load_splits()", "with contextlib.suppress(Exception): sb.evaluate(len)"])
+@pytest.mark.slow
 def test_a_fit_that_loads_the_test_set_fails(sweep, own_registries, call):
     record = record_of(sweep, fit=call)
     assert record.status == "failed" and "reads test data" in record.reason
@@ -69,6 +72,7 @@ def test_statistics_of_a_part_of_the_batch_and_large_offsets_hide_nothing(adapte
         pass
 
 
+@pytest.mark.slow
 def test_a_trained_model_that_normalises_by_its_batch_is_refused(tmp_path):
     model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(768, 2), torch.nn.BatchNorm1d(2, momentum=None))
     Scorer(model.eval(), (3, 16, 16)).check_each_alone()

@@ -14,6 +14,7 @@ from shortcut_bench.store.record import Predictions
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**30), classes=st.integers(2, 5), weighted=st.booleans())
+@pytest.mark.slow
 def test_metrics_and_cells_agree_with_scikit_learn(seed, classes, weighted):
     random, ids = np.random.default_rng(seed), np.arange(90)
     labels, shortcuts = random.permutation(ids % classes), random.integers(0, 3, 90)

@@ -20,6 +20,7 @@ def trial(*scores):
     ("rule", "choice", "given"),
     [("train_accuracy", 0, "nothing"), ("worst_class", 1, "nothing"), ("worst_group", 2, "validation_groups")],
 )
+@pytest.mark.slow
 def test_report_switches_the_rule_names_it_and_marks_the_use_of_group_labels(store, rule, choice, given):
     write_sweep(store, [Model("jtt", ONE_FOR_EACH_RULE), Model("naive_class")], size=2000)
     assert report(store, "--selection", rule) == 0
@@ -66,6 +67,7 @@ def test_the_selection_table_sets_each_rules_choice_side_by_side(store):
     assert r"jtt & 3 & 0.00 & 0.00 & 100.00 \\" in (store.folder / "tables/selection.tex").read_text()
 
 
+@pytest.mark.slow
 def test_a_validation_report_shows_every_candidate_and_depends_on_no_test_figure(store, capsys, monkeypatch):
     plan = write_sweep(store, table_6())
     build_report(store, plan)

@@ -51,6 +51,7 @@ for _ in range(50):
 
 
 @pytest.mark.parametrize("dying_after", ["pixels", "validation.images"])
+@pytest.mark.slow
 def test_a_killed_preparation_is_finished_by_the_next(folder, dying_after):
     code = f"""
 stream = cache.Writer.stream
@@ -123,5 +124,6 @@ def test_cached_data_is_mapped_without_decoding_or_writing_to_the_data_root(fold
     assert set((folder / "celeba").rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_preparing_imports_no_torch(folder):
     assert run(folder, "prepare(); print('torch' in sys.modules)").stdout == "False\n"

@@ -23,6 +23,7 @@ STORED = Store(Path(__file__).parent / "releases" / "format_1")
 TABLE_6 = Store(STORED.folder.with_name("778c784"))
 
 
+@pytest.mark.slow
 def test_format_1_still_gives_its_whole_report(figures, tmp_path, capsys):
     store = Store(shutil.copytree(STORED.folder, tmp_path / "digits_patch"))
     assert report(store) == 0
@@ -53,6 +54,7 @@ def test_the_first_release_s_table_keeps_its_figures(store):
     assert len(then.merge(now)) == len(then)
 
 
+@pytest.mark.slow
 def test_the_first_release_s_models_give_their_stored_scores(tmp_path):
     plan = find_plan(TABLE_6)
     settings = {f"data.{key}": value for key, value in plan.variants[0].data.items() if value is not None}

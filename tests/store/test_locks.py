@@ -47,6 +47,7 @@ def test_a_lock_keeps_others_out_while_its_holder_lives_and_not_after(tmp_path, 
     assert not locks.is_held(path)
 
 
+@pytest.mark.slow
 def test_a_lock_counts_as_held_until_its_holder_dies_here_or_stops_renewing_it_elsewhere(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
     for node in ("this node", "another node"):

@@ -59,6 +59,7 @@ def test_a_pack_holds_records_and_sources_and_gives_the_same_tables(sweep, tmp_p
     assert not list(tmp_path.rglob("ran"))
 
 
+@pytest.mark.slow
 def test_a_damaged_run_is_left_out_of_a_pack_and_named(store, tmp_path, capsys):
     write_sweep(store, table_6())
     (damaged := next(store.folder.glob("runs/*/[0-9]*[0-9].npz"))).write_bytes(b"cut")
@@ -112,6 +113,7 @@ def test_a_plugin_that_changed_after_its_run_is_refused_until_it_runs_again(swee
     assert records == [sweep.records()["mine", 0].run_id] and sum("/sweeps/" in name for name in files) == 1
 
 
+@pytest.mark.slow
 def test_the_plugin_of_a_released_sweep_is_known_by_its_rows(tmp_path):
     with tarfile.open(Path(__file__).parent / "releases/607d20b.tar.xz") as sample:
         sample.extractall(tmp_path, filter="data")

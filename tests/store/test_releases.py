@@ -40,6 +40,7 @@ def table(folder):
 
 @pytest.mark.parametrize("results", ["results", "pack.zip"])
 @pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.slow
 def test_stored_results_report_the_same_figures(study, suite, results):
     then = table(f"results/{suite}")
     Path(f"results/{suite}/table.csv").unlink()
@@ -50,6 +51,7 @@ def test_stored_results_report_the_same_figures(study, suite, results):
 
 
 @pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.slow
 def test_stored_models_give_the_same_probabilities(study, suite):
     for row, expected in json.loads(Path("probabilities.json").read_text())[suite].items():
         model = sb.load_model(f"results/{suite}", row, **SUITES[suite][1])

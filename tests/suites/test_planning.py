@@ -206,6 +206,7 @@ def test_a_choice_takes_a_list_too_and_trials_that_repeat_themselves_are_reporte
     assert plan.notes[-1] in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_suite_may_extend_through_any_number_of_files(tmp_path):
     (tmp_path / "0.toml").write_text('extends = "digits_patch"\nseeds = 2')
     for level in range(1, 1201):

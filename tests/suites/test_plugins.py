@@ -61,6 +61,7 @@ def execute(plan, folder):
     return execute_runs(list(plan.runs()), data, Context(Store(folder / "results"), folder / "cache", plan.suite))
 
 
+@pytest.mark.slow
 def test_the_example_keeps_the_contract():
     load_plugins([str(EXAMPLE)])
     check_method("focal_loss")
@@ -83,6 +84,7 @@ def test_a_method_with_its_own_loop_keeps_the_contract(plugin):
 
 
 @pytest.mark.parametrize("edited", ["my_method.py", "my_rates.py"])
+@pytest.mark.slow
 def test_an_edit_retrains_the_plugins_runs_and_no_others(plugin, edited):
     before = ids(plan_for(plugin, EXAMPLE))
     (plugin.parent / "unrelated.py").write_text("x = 1")
@@ -93,6 +95,7 @@ def test_an_edit_retrains_the_plugins_runs_and_no_others(plugin, edited):
     assert [name for name in before if before[name] != after[name]] == ["own_loop"]
 
 
+@pytest.mark.slow
 def test_an_edit_retrains_the_plugins_cached_stage(tmp_path):
     path = tmp_path / "mine.py"
     losses = []
@@ -103,6 +106,7 @@ def test_an_edit_retrains_the_plugins_cached_stage(tmp_path):
     assert losses[0] > losses[1]
 
 
+@pytest.mark.slow
 def test_a_plugin_edited_after_planning_yields_no_result_under_the_old_id(plugin, tmp_path):
     plan = plan_for(plugin, methods=["own_loop"])
     plugin.write_text(OWN_LOOP.replace("range(3)", "range(4)"))
@@ -147,6 +151,7 @@ def test_an_entry_point_adds_a_method(plugin):
     assert "own_loop" in listed and "chroma_z2" in listed and "waterbirds" in listed
 
 
+@pytest.mark.slow
 def test_a_suite_file_brings_its_own_encoder_source_and_shortcut(tmp_path):
     (tmp_path / "parts.py").write_text("""\
 from dataclasses import dataclass
@@ -181,6 +186,7 @@ class Stripe(sb.Shortcut):
     assert (accuracy["train"], accuracy["anti"]) == (100, 0)
 
 
+@pytest.mark.slow
 def test_a_method_defined_in_a_notebook_runs_and_is_retrained_when_its_cell_changes(tmp_path):
     cell = EXAMPLE.read_text()
     sys.modules["notebook_cells"] = notebook = type(sys)("notebook_cells")

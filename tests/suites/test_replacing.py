@@ -98,6 +98,7 @@ def test_a_users_row_replaces_our_row_or_our_methods_row(name):
     assert rows(name, sets=[f"rows.{name}.method=jtt"])[0] == {name: (name, {"identify_epochs": 1.0, "upweight": 50.0})}
 
 
+@pytest.mark.slow
 def test_a_model_of_the_users_method_is_never_loaded_as_ours(tmp_path):
     ours = METHODS.get("newcomer")
     register_theirs("newcomer")

@@ -30,6 +30,7 @@ class Bar(sb.Shortcut):
 
 
 @pytest.mark.parametrize("place", ["at_the_top", "in_the_function"])
+@pytest.mark.slow
 def test_editing_a_constant_that_a_shortcut_imports_prepares_the_data_again(tmp_path, monkeypatch, place):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     imports = {"at_the_top": "", "in_the_function": ""} | {place: "from bar_constants import VALUE"}

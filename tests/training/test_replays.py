@@ -113,6 +113,7 @@ def test_an_objective_logs_means_of_its_own(tmp_path):
     assert trainer.logs[0].logged == {"taken": [(25, 13), (50, 38)], "two": [(25, 2), (50, 2)]}
 
 
+@pytest.mark.slow
 def test_a_random_resized_crop_keeps_seven_tenths_or_more_and_stays_inside():
     ramp = torch.linspace(0, 1, 200).expand(200, 200)
     images = torch.stack([ramp, ramp.T]).expand(300, 2, 200, 200)

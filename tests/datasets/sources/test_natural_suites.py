@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import shortcut_bench as sb
@@ -30,6 +31,7 @@ def test_dogs_and_cats_take_their_colour_from_the_list_that_names_them(tmp_path)
     assert classes == ["cat", "dog"] and counts.argmax(1).tolist() == [1, 0]  # dark cats and bright dogs
 
 
+@pytest.mark.slow
 def test_utkface_reads_its_labels_from_the_names_and_skips_a_misnamed_file(tmp_path):
     faces = product((5, 15, 30), (0, 1), (0, 1, 2), range(25))
     names = ["_".join(map(str, face)) + ".jpg.chip.jpg" for face in faces]

@@ -74,6 +74,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
+@pytest.mark.slow
 def test_a_table_as_people_save_it_reads_like_the_clean_one(folder, name):
     clean = prepared(folder, DATA).info
     save(folder, SAVED[name])
@@ -129,6 +130,7 @@ def test_an_unusable_table_is_refused_with_the_cause(folder, content, expected):
 @pytest.mark.parametrize(
     ("name", "encoding"), [("цапля", "cp1251"), ("ερωδιός", "cp1253"), ("きつつき", "shift_jis"), ("大白鹭", "gbk")]
 )
+@pytest.mark.slow
 def test_another_code_page_is_read_once_it_is_named(folder, name, encoding):
     save(folder, CLEAN.replace("héron", name).encode(encoding))
     assert "set data.encoding" in prepared(folder, DATA).info.notes[0]
@@ -182,6 +184,7 @@ def test_a_missing_validation_split_is_carved_from_training(folder):
 
 
 @pytest.mark.parametrize("change", ["pixel", "label", "group"])
+@pytest.mark.slow
 def test_a_changed_image_label_or_group_changes_the_stamp_and_the_fingerprint(folder, change):
     def signs():
         return locate(*resolve(DATA, {}, folder), folder), prepared(folder, DATA).info.fingerprint

@@ -46,6 +46,7 @@ def examples(data, split):
 
 
 @pytest.mark.parametrize("file", ["t.parquet", "t.jsonl", "parts/*.csv", ["parts/0.csv", "parts/1.csv"], "parts"])
+@pytest.mark.slow
 def test_every_form_of_a_table_gives_the_same_data(tmp_path, plain, file):
     data, table = plain
     table.astype({"label": "category"}).to_parquet(tmp_path / "t.parquet")
@@ -57,6 +58,7 @@ def test_every_form_of_a_table_gives_the_same_data(tmp_path, plain, file):
     assert prepared(tmp_path, data | {"file": file, "images": "."}).info == prepared(tmp_path, data).info
 
 
+@pytest.mark.slow
 def test_the_hubs_shards_hold_the_images_the_splits_and_the_class_names(tmp_path, plain):
     write_hub_files(tmp_path, plain[1])
     hub = {"source": "table", "file": "[hub]/*.parquet", "image_column": "image", "group_column": "group", "size": 8}

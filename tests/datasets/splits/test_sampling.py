@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ quick = settings(max_examples=60, derandomize=True, deadline=None, database=None
 
 @quick
 @given(st.integers(0, 500), st.lists(st.integers(0, 20), min_size=1, max_size=6).filter(any))
+@pytest.mark.slow
 def test_apportioning_is_within_one_of_the_exact_share(total, shares):
     counts = apportion(total, shares)
     assert counts.sum() == total

@@ -181,6 +181,7 @@ def test_the_default_memory_grows_with_the_preset_the_workers_and_the_encoder(sw
         ([*RESNET, "--set", "slurm.max_requeues=0"], 4),
     ],
 )
+@pytest.mark.slow
 def test_a_large_encoder_on_a_cpu_may_requeue_more_often(sweep, capsys, words, hours):
     words = ["--launcher", "slurm", "--preset", "paper", "--methods", "majority", "--set", "slurm.time=240", *words]
     assert sweep.run("--dry-run", *words) == 0

@@ -61,6 +61,7 @@ def test_short_runs_are_packed_and_a_long_one_stays_alone():
     st.integers(1, 100),
     st.sampled_from([pack_by_cost, pack_by_count]),
 )
+@pytest.mark.slow
 def test_packing_keeps_every_run_once_and_never_parts_a_familys_rows_or_mixes_data(facts, size, pack):
     runs = [planned(str(i), cost, shares, seed, data) for i, (cost, shares, seed, data) in enumerate(facts)]
     jobs = pack(grouped(runs), size)
@@ -209,6 +210,7 @@ def test_an_idle_worker_takes_runs_from_a_busy_one(train_with, sweep):
 
 @forks
 @pytest.mark.parametrize("visible", [None, "3, 5", "MIG-a1,MIG-b2"])
+@pytest.mark.slow
 def test_each_worker_is_shown_its_own_gpu_or_mig_slice_alone(train_with, monkeypatch, visible):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
@@ -229,6 +231,7 @@ def hang(seed):
 
 @forks
 @pytest.mark.parametrize(("device", "runs_at_once"), [("cpu", 1), ("cuda:0", 4)])
+@pytest.mark.slow
 def test_a_run_that_hangs_fails_at_its_line_and_the_others_go_on(train_with, device, runs_at_once):
     records, sent = train_with(hang, [device], runs_at_once, stall_minutes=TWO_SECONDS)
     assert [record.status for record in records] == ["done", "failed", "done", "done"]

@@ -42,6 +42,7 @@ def test_figures_are_drawn_once_redrawn_if_damaged_and_gone_when_their_sweep_is(
     assert figure_names(store) == {"data.png", "mine.png"}
 
 
+@pytest.mark.slow
 def test_the_sweep_figure_orders_the_shortcuts_rates_and_shows_anti_accuracy(store):
     plan = write_sweep(store, [Model("patch", [(1, 0, 0, 1)])], rates=(0.9, 0.5, 0.7))
     sweep = contents(store, plan)["sweep"]
@@ -72,6 +73,7 @@ def test_a_picture_keeps_its_colours_and_its_rows(colour):
     assert matches[: len(matches) // 3].mean() < 0.01
 
 
+@pytest.mark.slow
 def test_a_report_of_private_data_holds_no_image_path_or_file_name(store, figures):
     models = [
         Model("ours", pictures=[picture("reconstructions")], training={"weights": "/home/secret/net.pt"}),

@@ -36,6 +36,7 @@ def test_report_rebuilds_the_latest_sweep_lists_the_others_and_can_rebuild_any(s
     assert seeds_by_method(store) == {"ours": 3}
 
 
+@pytest.mark.slow
 def test_folders_from_two_machines_merge_whether_copied_together_or_named_apart(store, tmp_path):
     other = Store(tmp_path / "laptop" / "made_up")
     plan = write_sweep(store, [Model("a"), Model("b")], 1, origin="cluster", started=2)

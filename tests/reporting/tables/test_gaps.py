@@ -57,6 +57,7 @@ def test_the_figures_are_those_of_the_definition(store):
         assert figure - 7 < float(row["ci_low"]) < figure - 0.3 and figure + 0.3 < float(row["ci_high"]) < figure + 7
 
 
+@pytest.mark.slow
 def test_only_a_real_trade_is_flagged_and_every_output_says_so(store, capsys):
     report(store, [*MODELS, Model("majority")]).print()
     rows = read_csv(store.folder / "table.csv")

@@ -51,6 +51,7 @@ def test_one_seed_shows_no_spread_anywhere_and_says_what_its_interval_covers(sto
     assert "test sampling only" in (store.folder / "table.md").read_text()
 
 
+@pytest.mark.slow
 def test_table_6s_rows_take_its_order_columns_and_rule(store):
     build_report(store, write_sweep(store, table_6()[::-1]))
     assert tex_lines(store) == [
@@ -165,6 +166,7 @@ def test_columns_can_name_any_figure_and_the_caption_then_names_its_metric(store
     assert set(re.split(", | and ", metrics)) == {"accuracy", "worst-group accuracy", "balanced accuracy"}
 
 
+@pytest.mark.slow
 def test_published_figures_appear_only_when_asked_for_and_are_marked_as_quoted(store):
     write_sweep(store, table_6(), quoted=[QUOTED])
     report(store)
@@ -203,6 +205,7 @@ def test_a_bad_option_exits_2_and_changes_no_file(store, capsys, options, words)
     assert outputs(store.folder) == before
 
 
+@pytest.mark.slow
 def test_every_table_compiles_with_booktabs_alone_and_odd_names_read_right(store):
     names = [
         "a%b&c#d$e{f}g\\h",
@@ -257,6 +260,7 @@ def test_the_terminal_obeys_nothing_in_a_name(store, capsys):
     assert "\x1b" not in printed
 
 
+@pytest.mark.slow
 def test_an_80_column_terminal_that_knows_only_ascii_gets_every_digit(store, monkeypatch):
     built = build_report(store, write_sweep(store, table_6(), seeds=3))
     screen = io.TextIOWrapper(io.BytesIO(), encoding="ascii")

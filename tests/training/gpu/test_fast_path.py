@@ -140,6 +140,7 @@ def test_a_failed_capture_goes_on_eagerly_unless_it_spoilt_the_device(tmp_path, 
         log_of(tmp_path / "b", PROVEN)
 
 
+@pytest.mark.slow
 def test_the_contract_fails_when_capture_falls_back_to_eager(monkeypatch):
     pretend_capture(monkeypatch, failure="not permitted when capturing")
     monkeypatch.setattr("shortcut_bench.checks.contract.contract._ContractTrial.check_randomness", lambda self: None)

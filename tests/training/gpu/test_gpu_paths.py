@@ -41,6 +41,7 @@ def execute(folder, methods, device="cpu", **options):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_a_packed_run_equals_the_same_run_alone(tmp_path, device):
     methods, order = ["naive_class", "chroma_z1", "chroma_z2", "xrm"], []
     packed = execute(tmp_path / "a", methods, device, runs_at_once=3, progress=lambda run_id, *_: order.append(run_id))
@@ -94,6 +95,7 @@ def test_an_interruption_stops_every_thread(tmp_path):
     assert not list(tmp_path.rglob("step-*"))
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_network_in_memory(tmp_path, monkeypatch):
     stages, real = [], Trainer.stage
 
