@@ -10,6 +10,8 @@ from toys import TINY
 
 import shortcut_bench as sb
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):

@@ -10,21 +10,20 @@ from shortcut_bench.methods.shared import cues
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.testing import check_method
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ANY_ENCODER)
-@pytest.mark.slow
 def test_every_built_in_method_keeps_the_contract(name):
     kind = METHODS.get(name)
     assert kind.capturable
     check_method(name, **({"length": 1, "latent_dim": 8} if "length" in kind.vae_fields else {}))
 
 
-@pytest.mark.slow
 def test_the_nearest_neighbour_head_keeps_the_contract():
     check_method("chroma_z2", length=1, latent_dim=8, head="neighbours", neighbours=5)
 
 
-@pytest.mark.slow
 def test_the_stages_that_the_defaults_do_not_reach_keep_the_contract(monkeypatch):
     monkeypatch.setattr(cues, "one_sided_values", lambda train, rare: torch.arange(train.n_shortcuts) == 1)
     check_method("shallow_first")

@@ -15,6 +15,8 @@ from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.curves import curves_of
 
+pytestmark = pytest.mark.slow
+
 ARRAY = {"source": "table", "file": "t.csv", "features": "x.npy", "group_column": "group", "split_column": "split"}
 COLUMNS = ARRAY | {"features": None, "feature_columns": ["core", "cue", "job"]}
 BRIEF = sets("training.steps=50", "training.stops=2", "local.workers=1")
@@ -132,7 +134,6 @@ def test_a_bad_feature_is_refused_by_its_row(tmp_path, keys, cell, cause):
     assert "drawn on images" in refusal(tmp_path, ARRAY, {"kind": "patch"})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("data", "file"), [(ARRAY, "x.npy"), (COLUMNS, "t.csv")])
 def test_features_are_trained_on_predicted_from_and_exported(sweep, data, file):
     write_rows(sweep.folder)
@@ -151,7 +152,6 @@ def test_features_are_trained_on_predicted_from_and_exported(sweep, data, file):
     assert sorted(exported.tolist()) == pytest.approx(sorted(scores.p_1), abs=1e-4)
 
 
-@pytest.mark.slow
 def test_groups_for_a_few_rows_serve_dfr_and_the_figures_by_group(sweep):
     table, _ = write_rows(sweep.folder)
     known = (table.split != "train") & (table.index % 200 < 80)
@@ -171,7 +171,6 @@ def test_groups_for_a_few_rows_serve_dfr_and_the_figures_by_group(sweep):
     assert figure(sweep, "naive_class")["mean"] == pytest.approx(100 * worst)
 
 
-@pytest.mark.slow
 def test_with_groups_in_the_test_rows_alone_nothing_is_chosen_by_group(sweep):
     table, _ = write_rows(sweep.folder)
     table.assign(group=table.group.where(table.split == "test")).to_csv(sweep.folder / "t.csv")
@@ -187,7 +186,6 @@ def run_on(sweep, make, **splits):
     return sb.run(data=data, methods="naive_class", settings=settings, results=sweep.results)
 
 
-@pytest.mark.slow
 def test_datasets_of_tensors_and_of_pil_images_are_the_same_data_and_train_once(sweep):
     pixels = np.random.default_rng(0).integers(0, 256, (72, 8, 8, 3), dtype=np.uint8)
     for make in (lambda at: Image.fromarray(pixels[at]), lambda at: torch.tensor(pixels[at]).permute(2, 0, 1) / 255):
@@ -212,7 +210,6 @@ def test_a_bad_example_is_refused_by_its_index(sweep, make, cause):
         run_on(sweep, make, train=0)
 
 
-@pytest.mark.slow
 def test_the_curves_file_and_tensorboard_hold_the_records_curves_and_change_no_result(sweep):
     write_rows(sweep.folder)
     assert suite_of(sweep, ARRAY).run("--methods", "jtt", *BRIEF, "--log", "tensorboard") == 0

@@ -7,6 +7,8 @@ from report_tools import report, typeset
 from shortcut_bench.cli import main
 from shortcut_bench.store.record import StageLog
 
+pytestmark = pytest.mark.slow
+
 JOINED = ("--with", "published")
 
 
@@ -15,7 +17,6 @@ def by_pair(store):
     return {(r["distribution"], r["metric"], r["family"], frozenset([r["method"], r["other"]])): r for r in rows}
 
 
-@pytest.mark.slow
 def test_the_figures_and_tests_are_those_of_one_sweep_of_all_rows(board):
     mine = board.model("mine", [(0.9, 0.8, 0.8, 0.9)])
     alone, together = board.run("mine", [mine]), board.run("all", [mine, *board.baselines()])
@@ -32,7 +33,6 @@ def test_the_figures_and_tests_are_those_of_one_sweep_of_all_rows(board):
         assert float(row["p"]) == pytest.approx(float(theirs[key]["p"]), rel=0.02, abs=0.1 * (key[1] == "auroc"))
 
 
-@pytest.mark.slow
 def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
     shaky = [board.model(f"shaky{n}", [(0.9, 0.62 + 0.02 * n, 0.9, 0.9)]) for n in range(9)]
     store = board.run("mine", shaky)
@@ -49,7 +49,6 @@ def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
     assert said == {False} and {row["p_fdr"] for row in tests} == {""}
 
 
-@pytest.mark.slow
 def test_published_rows_are_marked_cited_and_have_macros(board, figures, tmp_path):
     store = board.run("mine", [board.model("mine")])
     assert report(store, *JOINED) == 0

@@ -8,6 +8,8 @@ from shortcut_bench.cli import main
 from shortcut_bench.leaderboard.leaderboard import gather_board
 from shortcut_bench.reporting.results.frame import Frame
 
+pytestmark = pytest.mark.slow
+
 
 def leaderboard(board, *results):
     assert (
@@ -24,7 +26,6 @@ def two_suites(board):
     return board
 
 
-@pytest.mark.slow
 def test_it_needs_no_results_and_ranks_within_a_group(two_suites, capsys):
     table = leaderboard(two_suites, "none")
     assert "there is no folder" in capsys.readouterr().err
@@ -56,7 +57,6 @@ def test_every_sweep_of_the_same_task_joins_and_a_hole_says_why(two_suites, caps
     assert "longer" not in table and "training.steps of the row longer" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_published_rows_are_marked_by_name_whichever_suite_the_user_ran(two_suites):
     two_suites.publish(two_suites.run("ours", two_suites.baselines(), suite="bar"))
     two_suites.publish(two_suites.run("ours", [two_suites.model("sitar")], started=2.0))
@@ -80,7 +80,6 @@ def test_wins_and_ties_come_from_one_family_of_tests(two_suites, monkeypatch):
     assert sorted(suite for suite, _ in families) == ["celeba_patch", "digits_patch"]
 
 
-@pytest.mark.slow
 def test_the_page_filters_sorts_plots_and_shows_commands(two_suites, tmp_path):
     two_suites.publish(two_suites.run("ours", two_suites.baselines(), suite="bar"))
     two_suites.run("mine", [two_suites.model("mine", [FOOLED], label="</script><img src=x>")], command="my command")
@@ -109,7 +108,6 @@ def test_the_page_filters_sorts_plots_and_shows_commands(two_suites, tmp_path):
     assert "python run_all.py --suite bar --preset quick --seeds 3 --search first_seed --methods jtt" in commands
 
 
-@pytest.mark.slow
 def test_the_best_rank_sorts_first_and_no_name_leaves_its_plot(two_suites, tmp_path):
     two_suites.run("mine", [two_suites.model("mine", label="W" * 28)])
     leaderboard(two_suites, "mine")
@@ -123,7 +121,6 @@ def test_the_best_rank_sorts_first_and_no_name_leaves_its_plot(two_suites, tmp_p
     assert first == "jtt" and names and all(0 <= left < right <= 620 for left, right in names)
 
 
-@pytest.mark.slow
 def test_a_grid_gives_one_table_of_methods_by_values(store):
     write_sweep(store, table_6(), rates=(0.5, 0.9))
     assert report(store) == 0

@@ -14,6 +14,8 @@ import shortcut_bench as sb
 from shortcut_bench.nets.hub_files import find_folder, pinned
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 
+pytestmark = pytest.mark.slow
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (56, 56, 3), dtype=np.uint8)
 IMAGES = torch.from_numpy(PIXELS).permute(2, 0, 1)[None] / 255
 
@@ -175,7 +177,6 @@ def test_a_file_that_is_cut_short_is_named_before_anything_runs(vit, tmp_path, n
         resolve_model({"encoder": f"hf:{tmp_path}/vit", "frozen": True}, 16)
 
 
-@pytest.mark.slow
 def test_a_librarys_encoder_is_fine_tuned_and_loaded_and_its_folder_enters_no_id(vit, sweep):
     words = ["--methods", "naive_class", *sets("training.steps=3")]
     assert write_grouped_table(sweep).run(*words, *sets(f"model.encoder=hf:{sweep.folder}/vit")) == 0
@@ -203,7 +204,6 @@ def test_a_librarys_encoder_is_fine_tuned_and_loaded_and_its_folder_enters_no_id
         ({"encoder": "timm:resnet50.a1_in1k", "weights": "a/b"}, "brings its own"),
     ],
 )
-@pytest.mark.slow
 def test_a_bad_name_is_refused_with_its_cause(table, cause):
     with pytest.raises(sb.InputError, match=cause):
         resolve_model(table, 32)

@@ -6,6 +6,8 @@ from report_tools import build_paper, outputs, report
 
 from shortcut_bench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 TUNED = [Model("a", [ROBUST, FOOLED])]
 
 
@@ -25,7 +27,6 @@ def test_a_file_that_it_did_not_write_is_refused_and_nothing_changes_unless_forc
     assert report(store, "--force") == 0 and path.read_text("utf-8") != "Mine."
 
 
-@pytest.mark.slow
 def test_its_own_files_are_known_without_the_manifest(store):
     write_sweep(store, TUNED, 1, 8, rates=(0.5, 0.9))
     report(store)
@@ -52,7 +53,6 @@ def test_the_table_across_suites_keeps_a_users_file(store):
     assert (report(store, "--suite", "other"), path.read_text()) == (2, "Mine.")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["main.tex", "drop.pdf"])
 def test_a_spec_keeps_the_authors_file_of_the_same_name_unless_forced(store, name):
     plan, items = write_sweep(store, TUNED, 1, 8), '[tables.main]\nsweep = "patch"\n[figures.drop]\nsweep = "patch"'

@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 from small_sets import PARTS, mix, prepared, refusal, write_image
 
+pytestmark = pytest.mark.slow
+
 DATA, NATURAL = {"source": "chest_xray", "size": 8}, {"kind": "natural", "pairs": [0, 1]}
 
 
@@ -123,7 +125,6 @@ def test_stanfords_batches_read_like_one_folder(patients, tmp_path, place):
     assert prepared(tmp_path, WITH_CHEXPERT).info == whole
 
 
-@pytest.mark.slow
 def test_the_batches_are_found_when_the_lists_are_moved_or_the_root_is_the_first(patients, tmp_path):
     whole = prepared(tmp_path, WITH_CHEXPERT).info
     first = as_stanford_sends_it(tmp_path)[0]

@@ -12,6 +12,8 @@ import shortcut_bench as sb
 from shortcut_bench.store.store import MODEL
 from shortcut_bench.suites.planning import Request, make_plan
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
 name = "tiny"
 [data]
@@ -139,7 +141,6 @@ def test_each_row_trains_as_suits_its_encoder_unless_the_suite_says_otherwise(te
     assert (tuned["epochs"], tuned["steps"], tuned["learning_rate"]) == (0, 7, 0.5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("settings", [("trials=1", "seeds=1"), FINE_TUNED])
 def test_a_model_learns_the_class_counts_its_cuts_and_keeps_no_text(texts, settings, capsys):
     table = reviews()
@@ -169,7 +170,6 @@ def test_a_model_learns_the_class_counts_its_cuts_and_keeps_no_text(texts, setti
     assert texts.run("--method", "rwg", command="export") == 2 and "tokenizer" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_every_method_that_needs_no_pixels_fine_tunes_on_pairs_and_loads_again(texts):
     settings = sets(*FINE_TUNED, "training.steps=4", "training.stops=1", 'data.text_column=["text", "other"]')
     assert texts.run("--methods", ",".join([*ANY_ENCODER, "discover+rwg"]), *settings) == 0

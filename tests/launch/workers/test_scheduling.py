@@ -31,6 +31,8 @@ from shortcut_bench.runs.recording import new_record
 from shortcut_bench.store.cache.locks import locked
 from shortcut_bench.store.plan import Candidate, PlannedRun, Row, Variant, distinct_runs, key_of
 
+pytestmark = pytest.mark.slow
+
 forks = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for training reaches a worker by fork")
 
 
@@ -61,7 +63,6 @@ def test_short_runs_are_packed_and_a_long_one_stays_alone():
     st.integers(1, 100),
     st.sampled_from([pack_by_cost, pack_by_count]),
 )
-@pytest.mark.slow
 def test_packing_keeps_every_run_once_and_never_parts_a_familys_rows_or_mixes_data(facts, size, pack):
     runs = [planned(str(i), cost, shares, seed, data) for i, (cost, shares, seed, data) in enumerate(facts)]
     jobs = pack(grouped(runs), size)
@@ -210,7 +211,6 @@ def test_an_idle_worker_takes_runs_from_a_busy_one(train_with, sweep):
 
 @forks
 @pytest.mark.parametrize("visible", [None, "3, 5", "MIG-a1,MIG-b2"])
-@pytest.mark.slow
 def test_each_worker_is_shown_its_own_gpu_or_mig_slice_alone(train_with, monkeypatch, visible):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
@@ -231,7 +231,6 @@ def hang(seed):
 
 @forks
 @pytest.mark.parametrize(("device", "runs_at_once"), [("cpu", 1), ("cuda:0", 4)])
-@pytest.mark.slow
 def test_a_run_that_hangs_fails_at_its_line_and_the_others_go_on(train_with, device, runs_at_once):
     records, sent = train_with(hang, [device], runs_at_once, stall_minutes=TWO_SECONDS)
     assert [record.status for record in records] == ["done", "failed", "done", "done"]
@@ -241,7 +240,6 @@ def test_a_run_that_hangs_fails_at_its_line_and_the_others_go_on(train_with, dev
 
 
 @forks
-@pytest.mark.slow
 def test_what_a_stalled_run_started_is_stopped_with_it(train_with, sweep):
     def wait_for_a_child(seed):
         if seed == 3:
@@ -254,7 +252,6 @@ def test_what_a_stalled_run_started_is_stopped_with_it(train_with, sweep):
 
 
 @forks
-@pytest.mark.slow
 def test_computing_in_silence_and_waiting_for_a_lock_are_no_stall(train_with, sweep):
     lock, spin = sweep.folder / "lock", "import time\nend = time.time() + 4\nwhile time.time() < end: pass"
 
@@ -299,7 +296,6 @@ class Spins(sb.Method):
 """
 
 
-@pytest.mark.slow
 def test_inside_a_stage_each_step_is_progress_and_using_the_cpu_is_not(sweep):
     (sweep.folder / "spinning.py").write_text(SLOW_THEN_STUCK)
     sets = ["--set", "training.steps=20", "--set", "local.stall_minutes=0.06"]

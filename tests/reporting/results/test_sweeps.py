@@ -15,6 +15,8 @@ from shortcut_bench.reporting.loading import load_results
 from shortcut_bench.reporting.results.sweeps import find_plan
 from shortcut_bench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 
 def seeds_by_method(store):
     return {row["method"]: int(row["n"]) for row in read_csv(store.folder / "table.csv")}
@@ -36,7 +38,6 @@ def test_report_rebuilds_the_latest_sweep_lists_the_others_and_can_rebuild_any(s
     assert seeds_by_method(store) == {"ours": 3}
 
 
-@pytest.mark.slow
 def test_folders_from_two_machines_merge_whether_copied_together_or_named_apart(store, tmp_path):
     other = Store(tmp_path / "laptop" / "made_up")
     plan = write_sweep(store, [Model("a"), Model("b")], 1, origin="cluster", started=2)
@@ -116,7 +117,6 @@ def test_load_results_is_the_csv_as_a_frame_for_one_suite_or_all(store):
         load_results(store.folder / "runs")
 
 
-@pytest.mark.slow
 def test_report_in_a_new_process_gives_the_bytes_that_run_gave_without_importing_torch(store, figures, tmp_path):
     plan = write_sweep(store, table_6()[1:3])
     moved = shutil.copytree(store.folder, tmp_path / "moved" / "made_up")
@@ -147,7 +147,6 @@ def test_two_folders_rows_of_one_name_both_appear_and_an_older_version_of_either
     }
 
 
-@pytest.mark.slow
 def test_a_search_that_has_chosen_but_not_yet_run_its_reported_seeds_gives_a_hole(store, figures):
     plan = write_sweep(store, [Model("a", [CONSTANT, (1, 1, 1, 1)])], 1, 8)
     (row,) = plan.rows

@@ -23,6 +23,8 @@ from shortcut_bench.store.plan import Quoted
 from shortcut_bench.store.record import GroupMatch, Probe
 from shortcut_bench.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 CODES = codes_of(
     [
         Note("tiny_training_groups", {"groups": "cat / patch (3), dog / plain (7)"}),
@@ -87,7 +89,6 @@ def every_kind(crowded, usual):
 
 
 @pytest.mark.parametrize("options", ["onecolumn", "twocolumn"])
-@pytest.mark.slow
 def test_every_kind_of_table_fits_an_article(every_kind, tmp_path, options):
     log, text = typeset(tmp_path, "\\clearpage\n".join(every_kind), options)
     assert text is not None, log
