@@ -32,9 +32,22 @@ class LinearAttribute:
         return self.evidence(points, labels) + self.log_shares[labels]
 
 
+def class_means(points: Tensor, labels: Tensor, n_classes: int = -1) -> Tensor:
+    """(classes, features), with zeros for a class that has no point."""
+    classes = F.one_hot(labels, n_classes).to(points)
+    return classes.T @ points / classes.sum(0).clamp_min(1)[:, None]
+
+
 def less_class_means(points: Tensor, labels: Tensor) -> Tensor:
-    classes = F.one_hot(labels).to(points)
-    return points - (classes.T @ points / classes.sum(0).clamp_min(1)[:, None])[labels]
+    return points - class_means(points, labels)[labels]
+
+
+def seeded_svd(centred: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """The leading singular values, and their directions as columns. The same points give the same answer."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        _, spreads, directions = torch.svd_lowrank(centred, min(rank, *centred.shape), niter=3)
+    return spreads, directions
 
 
 def equal_group_weights(groups: Tensor) -> Tensor:
@@ -44,10 +57,7 @@ def equal_group_weights(groups: Tensor) -> Tensor:
 
 def leading_directions(points: Tensor, labels: Tensor) -> Tensor:
     """(features, at most 100): those along which the points differ most within their classes, at a common scale."""
-    centred = less_class_means(points, labels)
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        _, spreads, directions = torch.svd_lowrank(centred, min(2 * _DIRECTIONS, *points.shape), niter=3)
+    spreads, directions = seeded_svd(less_class_means(points, labels), 2 * _DIRECTIONS)
     scale = (spreads[:_DIRECTIONS].square().mean() / len(points)).sqrt()
     return directions[:, :_DIRECTIONS] / scale.clamp_min(1e-12)
 

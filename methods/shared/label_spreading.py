@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.data import NO_GROUP
+from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
 
 _DIRECTIONS, _RIDGE = 256, 1e-3
 _FEATURES_VARIANCE, _CLASS_VARIANCE = 30.0, 10.0
@@ -31,10 +32,10 @@ class Spreader:
         self._margins = _held_out_margins(reduced / spreads.norm(), labels, n_classes)
 
         # Halfway to whitening: an attribute need not lie along the leading directions, and the last are mostly noise.
-        classes, halved = F.one_hot(labels, n_classes).float(), reduced / spreads.sqrt()
-        class_means = classes.T @ halved / classes.sum(0).clamp_min(1)[:, None]
-        scale = (_FEATURES_VARIANCE / (halved - class_means[labels]).square().sum(1).mean().clamp_min(1e-12)).sqrt()
-        self._along, self._class_means = scale * directions / spreads.sqrt(), scale * class_means
+        halved = reduced / spreads.sqrt()
+        means = class_means(halved, labels, n_classes)
+        scale = (_FEATURES_VARIANCE / (halved - means[labels]).square().sum(1).mean().clamp_min(1e-12)).sqrt()
+        self._along, self._class_means = scale * directions / spreads.sqrt(), scale * means
         self._inputs = self._probe_inputs(points, labels)
         self._probe: Any = None
 
@@ -103,9 +104,7 @@ class Spreader:
 
 def _principal_components(centred: Tensor) -> tuple[Tensor, Tensor]:
     """The standard deviations, and the directions as columns."""
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        _, spreads, directions = torch.svd_lowrank(centred, min(_DIRECTIONS + 44, *centred.shape), niter=3)
+    spreads, directions = seeded_svd(centred, _DIRECTIONS + 44)
     kept = int((spreads[:_DIRECTIONS] >= 1e-4 * spreads[0]).sum())
     return spreads[:kept].clamp_min(1e-12) / len(centred) ** 0.5, directions[:, :kept]
 
