@@ -73,6 +73,7 @@ class Tasks:
         self.data, self.pixels, self.device = data, pixels, torch.empty(0, device=device).device
         self._parts: dict[str, Examples] = {}
         self._images: dict[str, Tensor] = {}
+        self._known: dict[int | None, np.ndarray] = {}
         self.labelled: int | None = None
         """Of several shortcuts, the position of the only one whose labels are handed out."""
         self.asked: set[tuple[str, int]] = set()
@@ -100,9 +101,11 @@ class Tasks:
 
     def _known_values(self) -> np.ndarray:
         """A method never learns of a value that only the test set has, not even from their number."""
-        splits = (own for name, own in self.data.splits.items() if not name.startswith(TEST_PREFIX))
-        values = [with_labels_of(own, self.data.info, self.labelled).shortcuts for own in splits]
-        return np.setdiff1d(np.concatenate(values), NO_GROUP)
+        if self.labelled not in self._known:
+            splits = (own for name, own in self.data.splits.items() if not name.startswith(TEST_PREFIX))
+            values = [with_labels_of(own, self.data.info, self.labelled).shortcuts for own in splits]
+            self._known[self.labelled] = np.setdiff1d(np.concatenate(values), NO_GROUP)
+        return self._known[self.labelled]
 
     def _values(self, name: str) -> Tensor:
         values = with_labels_of(self._parts[name], self.data.info, self.labelled).shortcuts
