@@ -110,11 +110,14 @@ def _how_it_trained(results: Path, ended_well: bool, needs_graphs: bool) -> Find
 def agreement(fast: pd.DataFrame, plain: pd.DataFrame) -> Finding:
     """Of the accuracies in two sweeps' rows of `table.csv`."""
     cell, figures = ["method", "distribution"], ["mean", "std"]
+    tried = set(pd.concat([fast, plain]).query("status != 'not_applicable'")["method"])
     fast, plain = (each.query(f"metric == 'accuracy' and n == {SEEDS}")[cell + figures] for each in (fast, plain))
     both = fast.merge(plain, on=cell, suffixes=("_fast", "_plain"))
     noise = ((both["std_fast"] ** 2 + both["std_plain"] ** 2) / SEEDS) ** 0.5
     both["allowed"] = (STANDARD_ERRORS * noise).clip(lower=LEAST_GAP)
     apart = sorted(set(both["method"][(both["mean_fast"] - both["mean_plain"]).abs() > both["allowed"]]))
     summary = f"{len(apart)} of {both['method'].nunique()} methods differ beyond their seeds' noise. {', '.join(apart)}"
-    scores = both.round(2).to_dict("records")
-    return {"part": "agreement", "ok": not apart if scores else None, "summary": summary, "scores": scores}
+    if unfinished := sorted(tried - set(both["method"])):
+        summary += f"\nNot compared, since a sweep lacks some of their seeds: {', '.join(unfinished)}"
+    ok = False if apart else None if unfinished or both.empty else True
+    return {"part": "agreement", "ok": ok, "summary": summary, "scores": both.round(2).to_dict("records")}

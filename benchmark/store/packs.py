@@ -47,7 +47,8 @@ def write_pack(stores: Sequence[Store], path: Path) -> None:
         with zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as pack:
             for store in stores:
                 for name, content in _files(store):
-                    pack.writestr(f"{store.folder.name}/{name}", content)
+                    way = zipfile.ZIP_STORED if name.endswith(PREDICTIONS) else None  # Those are compressed already.
+                    pack.writestr(f"{store.folder.name}/{name}", content, way)
         if excess := _excess(temporary):
             raise InputError(f"this pack would hold {excess}.\nPack fewer suites with --suite, or hand on the folder.")
 

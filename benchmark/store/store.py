@@ -17,6 +17,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -143,9 +144,11 @@ class Store:
 
 
 def _encode_predictions(predictions: Mapping[str, Predictions]) -> bytes:
-    arrays = {f"{split}.{name}": getattr(seen, name) for split, seen in predictions.items() for name in _ARRAYS}
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
+    """As np.savez_compressed does, at the fastest level: its own took 7% of a run on features."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as arrays:
+        for split, name in product(predictions, _ARRAYS):
+            with arrays.open(f"{split}.{name}.npy", "w") as member:
+                np.save(member, getattr(predictions[split], name))
     return buffer.getvalue()
 
 

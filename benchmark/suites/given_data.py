@@ -185,7 +185,8 @@ class _Copy:
             image = as_shown(image, {}).convert("L" if image.mode in ("1", "L", "LA") else "RGB")
         if decides_shape:
             self.shapes.add((3 if image.mode == "RGB" else 1, image.height, image.width))
-        image.save(file := io.BytesIO(), "TIFF" if is_deep(image) else "PNG", compress_level=1)
+        # Parquet compresses these raw formats several times as fast as PNG would.
+        image.save(file := io.BytesIO(), "TIFF" if is_deep(image) else "PPM")
         return {"image": file.getvalue()}
 
 

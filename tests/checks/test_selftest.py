@@ -12,7 +12,7 @@ from shortcut_bench.cli import main
 
 
 def table(**means_and_stds):
-    cell = {"distribution": "anti", "metric": "accuracy", "n": 3}
+    cell = {"distribution": "anti", "metric": "accuracy", "n": 3, "status": "done"}
     return pd.DataFrame([cell | {"method": name, "mean": m, "std": s} for name, (m, s) in means_and_stds.items()])
 
 
@@ -23,6 +23,8 @@ def test_means_disagree_beyond_three_standard_errors_and_three_points():
     assert found["ok"] is False and found["summary"].startswith("2 of 4") and "drifted, far" in found["summary"]
     assert selftest.agreement(plain, plain)["ok"] is True
     assert selftest.agreement(plain.assign(n=2), plain)["ok"] is None
+    partly = selftest.agreement(plain[:3], plain)
+    assert partly["ok"] is None and partly["summary"].endswith("seeds: alone, far")
 
 
 STAND_IN = """

@@ -7,6 +7,7 @@ of its units' squared influences: what resampling whole units converges to, with
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from shortcut_bench.selection.metrics import group_codes
@@ -20,11 +21,13 @@ class Strata:
     """A split's examples, parted by class, by group or not at all. Every method gives one value a stratum."""
 
     def __init__(self, codes: np.ndarray, units: np.ndarray, weights: np.ndarray) -> None:
-        _, self.first, self.index = np.unique(codes, return_index=True, return_inverse=True)
-        self.count = len(self.first)
+        # Hashing is several times as fast as np.unique's sort.
+        self.index, values = pd.factorize(codes, sort=True)
+        self.count, self.first = len(values), np.full(len(values), len(codes))
+        np.minimum.at(self.first, self.index, np.arange(len(codes)))
         self.examples = np.bincount(self.index)
         self.shares = weights / np.bincount(self.index, weights)[self.index]
-        pairs, self._pair = np.unique(units * self.count + self.index, return_inverse=True)
+        self._pair, pairs = pd.factorize(units * self.count + self.index)
         self._pair_stratum = pairs % self.count
         self.unit_counts = np.bincount(self._pair_stratum)
         unit_shares = np.bincount(self._pair, self.shares)

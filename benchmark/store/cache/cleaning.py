@@ -13,7 +13,7 @@ from shortcut_bench.store.cache.users import CLEANING_LOCK, USERS, processes_in
 
 _DIGEST = "[0-9a-f]{16}"
 _OURS = {
-    "data": rf"(decoded|prepared|encoded|given)-{_DIGEST}(\.lock|\.partial)?"
+    "data": rf"(decoded|prepared|encoded|given|cut)-{_DIGEST}(\.lock|\.partial)?"
     r"|given-\w{8}\.partial|unreadable-images\.txt",
     "stages/locks": rf"{_DIGEST}-{_DIGEST}",
     "stages": rf"\w+-{_DIGEST}",
