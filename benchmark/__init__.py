@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from shortcut_bench.datasets.source import LabelledImages, Source, register_source
     from shortcut_bench.diagnose.audit.audit import audit
     from shortcut_bench.diagnose.discover.discover import discover
+    from shortcut_bench.diagnose.fix.fix import fix
     from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
     from shortcut_bench.methods.shared.method import Method, register
     from shortcut_bench.models.model import Model
@@ -32,6 +33,7 @@ _HOMES = {
     "api": "evaluate load_model load_splits run",
     "diagnose.audit.audit": "audit",
     "diagnose.discover.discover": "discover",
+    "diagnose.fix.fix": "fix",
     "core.errors": "InputError NotApplicable",
     "methods.shared.method": "Method register",
     "methods.shared.group_sources": "GroupSource register_group_source",
@@ -50,9 +52,8 @@ _HOMES = {
 
 __all__ = [
     "Batch", "Choice", "CrossEntropy", "GroupSource", "InferredGroups", "InputError", "LabelledImages", "Labeller",
-    "LogUniform",
-    "Method", "Model", "Need", "Networks", "NotApplicable", "Objective", "ParameterGroup", "Scene", "Shortcut",
-    "Source", "Split", "Task", "Trainer", "Uniform", "audit", "discover", "evaluate", "load_model",
+    "LogUniform", "Method", "Model", "Need", "Networks", "NotApplicable", "Objective", "ParameterGroup", "Scene",
+    "Shortcut", "Source", "Split", "Task", "Trainer", "Uniform", "audit", "discover", "evaluate", "fix", "load_model",
     "load_results", "load_splits", "register", "register_encoder", "register_group_source", "register_shortcut",
     "register_source", "run", "tuned",
 ]  # fmt: skip

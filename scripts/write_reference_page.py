@@ -26,7 +26,7 @@ have examples.
 """
 SECTIONS = {
     "Running and scoring": ["run", "load_results", "load_splits", "evaluate", "load_model", "Model", "InputError"],
-    "Checking a trained model": ["audit", "discover"],
+    "Checking and fixing a model": ["fix", "audit", "discover"],
     "Defining a method": [
         *("register", "Method", "Need", "tuned", "Uniform", "LogUniform", "Choice", "NotApplicable", "check_method"),
     ],

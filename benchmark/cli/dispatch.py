@@ -24,6 +24,7 @@ COMMANDS = {
     "prepare": "fetch, check and cache a suite's data",
     "clean": "free the cache and keep the results",
     "list": "list the suites and the methods",
+    "fix": "from a folder of images to a model that leans less on a shortcut, with a few labels of it",
     "audit": "find what a trained model's score moves with, and its worst group",
     "discover": "find the images that a trained model fails on, with no column that names the shortcut",
     "export": "write a row's model as a file that torch alone can load",

@@ -1,9 +1,6 @@
 """`export`: write a row's model as a file that torch alone can load."""
 
-import zipfile
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
-from pathlib import Path
 
 from shortcut_bench.cli.chosen_model import add_model_options, chosen_model
 from shortcut_bench.core.console import say
@@ -17,7 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    model = chosen_model(arguments, _is_an_export)
+    from shortcut_bench.models.exporting import is_an_export
+
+    model = chosen_model(arguments, is_an_export)
     model.export(arguments.out)
     shape = ", ".join(map(str, model.image_shape))
     given = "floats in [0, 1]" if model.image_shape[1:] else "features"
@@ -26,9 +25,3 @@ def main(arguments: Namespace) -> int:
         say(model.input_in_words)
     say(f"Load it with torch.export.load({arguments.out!r}).module().")
     return 0
-
-
-def _is_an_export(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return any(name.endswith("/extra/model.json") for name in archive.namelist())
-    return False

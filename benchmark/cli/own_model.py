@@ -1,4 +1,4 @@
-"""The options by which `audit` and `discover` read a user's examples and model. Most are keys of a suite's [data]."""
+"""How `audit`, `discover` and `fix` read a user's examples and model. Most options are keys of a suite's [data]."""
 
 from argparse import ArgumentParser
 
@@ -17,7 +17,7 @@ _OPTIONS: dict[str, list[tuple[str, str, str | None]]] = {
         ("outputs", "logits|probabilities", "what it returns (default: told by their range)"),
         ("device", "cpu|cuda|mps", "default: the best one here"),
     ],
-    "the examples, which the model should not have been trained on": [
+    "the examples, which your model should not have been trained on": [
         ("images", "DIR", "class folders, or where a table's paths start (default: the table's folder)"),
         ("label-column", "NAME", "the true class (default: label)"),
         ("patient-column", "NAME", "makes the intervals allow for patients"),
@@ -39,12 +39,14 @@ _OPTIONS: dict[str, list[tuple[str, str, str | None]]] = {
 }
 
 
-def add_subject_options(parser: ArgumentParser) -> None:
+def add_subject_options(parser: ArgumentParser, without: tuple[str, ...] = ()) -> None:
     add_force(parser)
     parser.add_argument("--table", nargs="+", metavar="FILE", help="CSV, Parquet or JSON Lines, with a row an image")
     for title, options in _OPTIONS.items():
         group = parser.add_argument_group(title)
         for name, value, meaning in options:
+            if name in without:
+                continue
             if value:
                 group.add_argument(f"--{name}", metavar=value, help=meaning)
             else:

@@ -25,7 +25,7 @@ from shortcut_bench.training.devices import choose_device
 class LoadedModel:
     subject: Subject
     scorer: Scorer | None
-    """None if the table has the scores."""
+    """None if the user gave no model."""
     preprocessing: dict[str, Any]
     device: torch.device
     notes: list[str]
@@ -60,6 +60,7 @@ def load_model(subject: Subject) -> LoadedModel:
     shapes = [(each, height, width) for each in ([channels] if "channels" in subject.stated else [3, 1])]
     scorer = TrainedModel(options.model, options.outputs).scorer(*shapes, device=device)
     scorer.check_classes(len(subject.rows.classes))
+    scorer.check_each_alone()
     reading["channels"] = scorer.probes.shape[1]
     own = "" if "size" in subject.stated else ", the size of the first one (--size sets another)"
     notes = [f"The model saw {'grey' if reading['channels'] == 1 else 'RGB'} images of {width} × {height}{own}."]

@@ -86,14 +86,18 @@ class _InMemory(TableSource):
 
 @contextmanager
 def examining(
-    table: Any, options: Mapping[str, Any], columns: Mapping[str, str] = {}, needs_images: bool = False
+    table: Any,
+    options: Mapping[str, Any],
+    columns: Mapping[str, str] = {},
+    needs_images: bool = False,
+    needs_scores: bool = True,
 ) -> Iterator[Subject]:
     """Within it, messages name options and not a suite's keys. `columns` are further ones, each with its option."""
     options = {name: value for name, value in options.items() if value is not None}
     with naming_options(), ExitStack() as stack:
         own = {name: options.pop(name) for name in field_types(ScoreOptions) if name in options}
         scores = ScoreOptions(**_typed(ScoreOptions, own))
-        if bool(scores.score_column) == (scores.model is not None):
+        if needs_scores and bool(scores.score_column) == (scores.model is not None):
             found = "both are" if scores.score_column else "neither is"
             raise InputError(f"the scores come from --score-column or from --model, and {found} given.\nGive one.")
         if (datasets := options.pop("data", None)) is not None:

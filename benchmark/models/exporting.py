@@ -4,8 +4,10 @@ import io
 import json
 import logging
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -40,6 +42,12 @@ def exported(
         file = io.BytesIO()
         torch.export.save(program, file, extra_files={ABOUT: json.dumps(about, indent=2)})
     return file.getvalue()
+
+
+def is_an_export(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.endswith(f"/extra/{ABOUT}") for name in archive.namelist())
+    return False
 
 
 def _traced(predictor: nn.Module, images: Tensor) -> ExportedProgram:

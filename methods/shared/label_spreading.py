@@ -14,7 +14,7 @@ from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
 _DIRECTIONS, _RIDGE = 256, 1e-3
 _FEATURES_VARIANCE, _CLASS_VARIANCE = 30.0, 10.0
 """Of the probe's Gaussian prior: how much the features, and a class's own threshold, may move its logits."""
-_ROUNDS = 8
+ROUNDS = 8
 _DOUBTFUL_SHARE, _DOUBTFUL_ASKED = 0.05, 0.7
 """The first round asks mostly about each class's least sure examples, where its rare groups are."""
 
@@ -41,7 +41,7 @@ class Spreader:
 
     def ask_in_rounds(self, ask: Callable[[Tensor], Tensor], budget: int) -> None:
         """`ask` gives the values of the examples with these indices."""
-        for count in np.diff(np.linspace(0, budget, _ROUNDS + 1).round()).astype(int).tolist():
+        for count in np.diff(np.linspace(0, budget, ROUNDS + 1).round()).astype(int).tolist():
             if len(indices := self.next_questions(count)):
                 self.learn(indices, ask(indices))
 
@@ -60,6 +60,7 @@ class Spreader:
         """`NO_GROUP` stands for an example whose value could not be told."""
         self.answers[indices], self.may_ask[indices] = values, False
         known = self.answers != NO_GROUP
+        self._probe = None
         if len(self.answers[known].unique()) > 1:
             from sklearn.linear_model import LogisticRegression  # It would add seconds to `list`.
 

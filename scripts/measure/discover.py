@@ -46,7 +46,7 @@ def load():
     model.fc.load_state_dict(torch.load(Path(__file__).with_name("weights.pt")))
     return torch.nn.Sequential(Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), model)
 """
-KINDS = ("corner", "faint", "moving", "stripe", "frame", "tint", "dark", "blur")
+KINDS = ("corner", "faint", "moving", "stripe", "frame", "tint", "dark", "blur", "vignette", "slope")
 FACES = {"data.target": "Smiling", "shortcut.kind": "none"}
 
 
@@ -67,6 +67,11 @@ def planted(kind: str, images: Tensor) -> Tensor:
         images += torch.tensor([-0.03, 0.07, 0])[:, None, None]
     elif kind == "dark":
         images *= 0.6
+    elif kind == "vignette":
+        across = torch.linspace(-1, 1, images.shape[-1]) ** 2
+        images *= 1 - 0.3 * (across + across[:, None])
+    elif kind == "slope":
+        images *= torch.linspace(0.6, 1, images.shape[-1])
     elif kind == "blur":
         images = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
     return (255 * images.clamp(0, 1)).round() / 255

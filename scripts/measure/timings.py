@@ -4,7 +4,7 @@ python scripts/measure/timings.py [NAME ...] [--only small|large] [--folder DIR]
 
 Times are CPU seconds on one thread, child processes included. A command is a new process, so its bare work includes
 importing the libraries that it needs. A function is called as in a notebook, after all imports.
-All inputs are made up. `discover-words` downloads two models, and is timed only when it is named. Linux only.
+All inputs are made up. `discover-words` and `texts` download models, and are timed only when named. Linux only.
 """
 
 import argparse
@@ -268,6 +268,11 @@ def look(folder: Path) -> None:
         outputs(shallow, images)
 
 
+def export(network: nn.Module) -> None:
+    images, batch = torch.rand(2, 3, SIDE, SIDE), [{0: torch.export.Dim.DYNAMIC}]
+    torch.export.save(torch.export.export(network, (images,), dynamic_shapes=batch), "bare.pt2")
+
+
 def both(*works: Work) -> Work:
     return lambda: [work() for work in works]
 
@@ -402,8 +407,8 @@ def _(count: int) -> Case:
 
 @case("discover-words", "3,000 images")
 def _(_: int) -> Case:
-    from shortcut_bench.diagnose.discover.discover import ENCODER, WORDS
-    from shortcut_bench.diagnose.discover.words import vocabulary
+    from shortcut_bench.diagnose.discover.discover import ENCODER
+    from shortcut_bench.diagnose.discover.words import WORDS, vocabulary
 
     folder = photos(3000, 64)
 
@@ -423,13 +428,66 @@ def _(_: int) -> Case:
     return Case(discover(folder), both(partial(look, folder), pretrained), [TORCH, TABLES])
 
 
+def mend(folder: Path) -> None:
+    """The search's networks, five plain and five adjusted heads on a frozen encoder's features, and the export."""
+    from sklearn.linear_model import LogisticRegression
+
+    look(folder)
+    features = outputs((network := classifier()).encoder, decoded(folder)).numpy()
+    labels = pd.read_csv(folder / "table.csv")["label"].to_numpy()
+    for fold in range(10):
+        own = np.arange(len(labels)) % 5 != fold % 5
+        LogisticRegression().fit(features[own], labels[own]).predict(features[~own])
+    export(network)
+
+
+@case("fix", "images", 300)
+def _(count: int) -> Case:
+    folder = photos(count)
+    words = f"fix {folder}/table.csv --no-ask --encoder conv --size {SIDE} --text-encoder none --out out"
+    return Case(words, partial(mend, folder), [TORCH, TABLES])
+
+
+@case("few_labels", "rows of features", 1200)
+def _(count: int) -> Case:
+    folder = features(count)
+
+    def bare() -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        rows, groups = torch.from_numpy(np.load(folder / "features.npy")), examples(count)["group"]
+        rows = (rows - rows.mean(0)) / rows.std(0)
+        reduced = rows[: count // 2] @ torch.svd_lowrank(rows[: count * 4 // 10], 256, niter=3)[2]
+        for asked in range(25, 201, 25):
+            LogisticRegression().fit(reduced[:asked], groups[:asked]).predict_proba(reduced)
+        train_and_score(nn.Linear(FEATURES, 2), rows, STEPS, batch=2048)
+        draw(Path("results"))
+
+    return Case(f"--suite {folder}/own.toml --methods few_labels", bare, [TORCH, TABLES, PLOTS])
+
+
+@case("texts", "sentences, MiniLM", 400)
+def _(count: int) -> Case:
+    words = np.random.default_rng(0).choice(sorted(set((CHECKOUT / "LICENSE").read_text().split())), (count, 12))
+    examples(count).assign(text=(texts := list(map(" ".join, words)))).to_csv("table.csv", index=False)
+    write_suite(Path(), 'text_column = "text"')
+
+    @torch.no_grad()
+    def bare() -> None:
+        from transformers import AutoModel, AutoTokenizer
+
+        name = "sentence-transformers/all-MiniLM-L6-v2"
+        model, tokenizer = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+        batches = (tokenizer(texts[at : at + 64], padding=True, return_tensors="pt") for at in range(0, count, 64))
+        np.save("x.npy", torch.cat([model(**batch).last_hidden_state.mean(1) for batch in batches]))
+
+    return Case("prepare --suite own.toml", bare, [TORCH, TABLES])
+
+
 @case("export")
 def _(_: int) -> Case:
-    def bare() -> None:
-        images, batch = torch.rand(2, 3, SIDE, SIDE), [{0: torch.export.Dim.DYNAMIC}]
-        torch.export.save(torch.export.export(classifier(), (images,), dynamic_shapes=batch), "bare.pt2")
-
-    return Case(f"export --suite own --method naive_class --results {trained()}", bare, [TORCH])
+    words = f"export --suite own --method naive_class --results {trained()}"
+    return Case(words, lambda: export(classifier()), [TORCH])
 
 
 @case("leaderboard")
@@ -535,7 +593,7 @@ def main() -> None:
     print("| Case | Large input | Small/bare | Large/bare | Ratio |\n| --- | --- | --: | --: | --: |", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         (folder := (options.folder or Path(scratch)).resolve()).mkdir(exist_ok=True)
-        for name in options.names or [name for name in CASES if name != "discover-words"]:
+        for name in options.names or [name for name in CASES if name not in ("discover-words", "texts")]:
             _, unit, small = CASES[name]
             cells = {"name": f"`{name}`", "input": "", "small": "", "large": "", "ratio": ""}
             cells["input"] = f"{10 * small:,} {unit}" if small else unit

@@ -11,7 +11,7 @@ import pytest
 
 from shortcut_bench.cli import main
 
-_CHROMIUM_FLAGS = [
+CHROMIUM_FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
 ]
@@ -63,7 +63,7 @@ def in_browser(page, script, folder, width):
         'onload="answer.textContent = JSON.stringify(look(this.contentDocument, this.contentWindow))"></iframe>',
         encoding="utf-8",
     )
-    command = [program("chromium", "chromium-browser", "google-chrome"), *_CHROMIUM_FLAGS]
+    command = [program("chromium", "chromium-browser", "google-chrome"), *CHROMIUM_FLAGS]
     command += [*["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={folder / f'profile-{width}'}"]
     done = subprocess.run(
         [*command, "--dump-dom", harness.as_uri()], capture_output=True, encoding="utf-8", timeout=120

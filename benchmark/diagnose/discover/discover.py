@@ -13,19 +13,19 @@ from shortcut_bench.core.folders import Where, absolute
 from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.overwriting import check_outputs
 from shortcut_bench.core.phrases import counted, listed, some
+from shortcut_bench.datasets.reading.images import shape_of
 from shortcut_bench.diagnose.discover import suite
 from shortcut_bench.diagnose.discover.findings import FILES, Discovery, is_discovers, write_discovery
 from shortcut_bench.diagnose.discover.pictures import examples_of, galleries_of
 from shortcut_bench.diagnose.discover.search import Division, Search, divided, search
-from shortcut_bench.diagnose.discover.views import OWN, Viewer
-from shortcut_bench.diagnose.discover.words import guess_words
+from shortcut_bench.diagnose.discover.views import OWN, Seen, Viewer
+from shortcut_bench.diagnose.discover.words import NONE, WORDS, guessed_words
+from shortcut_bench.diagnose.frozen_encoder import FrozenEncoder, frozen_encoder
 from shortcut_bench.diagnose.loaded_model import LoadedModel, load_model
 from shortcut_bench.diagnose.subject import Subject, examining
-from shortcut_bench.nets.kinds.choosing import resolve_model
-from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.cache.users import using_cache
 
-ENCODER, WORDS, NONE = "timm:resnet18.a1_in1k", "hf:google/siglip-base-patch16-224", "none"
+ENCODER, _ENCODER_SIDES = "timm:resnet18.a1_in1k", (64, 128)
 
 
 @limiting_threads(1, "blas")
@@ -47,13 +47,7 @@ def discover(
     result has the sentence `answer`, the DataFrames `slices` and `images`, and the lists `notes` and `warnings`.
     """
     out = absolute(out) if out else None
-    if (
-        out
-        and table is None
-        and isinstance(images := options.get("images"), str | Path)
-        and out.is_relative_to(absolute(images))
-    ):
-        raise InputError("--out lies among the images, where it would be taken for a class.\nName another folder.")
+    check_apart(out, table, options)
     with examining(table, options, needs_images=True) as subject, ExitStack() as stack:
         written = [out / name for name in FILES] if out else []
         check_outputs(written, is_discovers, inputs=subject.rows.files, force=force, cure="Give --out another folder")
@@ -61,28 +55,39 @@ def discover(
         division, notes = divided(model, unseen), list(model.notes)
         kept = absolute(cache) if cache else out / ".cache" if out else Path(stack.enter_context(TemporaryDirectory()))
         stack.enter_context(using_cache(kept, "discover"))
-        viewer = Viewer(model, _encoder(encoder, notes), kept)
-        result = search(viewer, division)
-        found = _findings(subject, division, result, unseen, notes)
+        viewer = Viewer(model, encoder_for(model, encoder, kept, notes), kept)
+        seen = viewer.see(division.searched, "Looking at the images")
+        order = check_order(subject, division, seen)
+        result = search(viewer, division, seen)
+        found = _findings(viewer, division, result, unseen, notes)
+        found.warnings += order
         examples = examples_of(result, viewer)
-        if examples and words not in (None, NONE):
-            try:
-                guesses = guess_words(f"hf:{str(words).removeprefix('hf:')}", list(examples.values()), model.device)
-                found.words = dict(zip(examples, guesses, strict=True))
-            except InputError as error:
-                found.notes.append(f"It did without words: {str(error).splitlines()[0]}")
+        found.words = guessed_words(words, examples, viewer, found.notes)
         text, found.next_step = _suite(model, found, result, division.splits, unseen, out)
         if out:
             write_discovery(found, galleries_of(examples, viewer, private), text, private, out)
     return found
 
 
-def _encoder(name: str | None, notes: list[str]) -> ModelSettings | None:
+def check_apart(out: Path | None, table: Any, options: dict[str, Any]) -> None:
+    images = options.get("images")
+    if out and table is None and isinstance(images, str | Path) and out.is_relative_to(absolute(images)):
+        raise InputError("--out lies among the images, where it would be taken for a class.\nName another folder.")
+
+
+def check_order(subject: Subject, division: Division, seen: Seen) -> list[str]:
+    rows = division.searched
+    return subject.check_order(seen.logits.double().log_softmax(1).numpy(), rows, division.units[rows])
+
+
+def encoder_for(model: LoadedModel, name: str | None, cache: Path, notes: list[str]) -> FrozenEncoder | None:
     """One that the user names must be there. The default may be out of reach."""
     cause = "none was asked for."
     if name not in (None, NONE):
         try:
-            return resolve_model({"encoder": name, "frozen": True}, None)
+            channels, *sides = shape_of(model.preprocessing)
+            side = int(np.clip(max(sides), *_ENCODER_SIDES))
+            return frozen_encoder(str(name), (channels, side, side), cache, model.device)
         except InputError as error:
             cause = str(error).splitlines()[0]
         if name != ENCODER:
@@ -91,21 +96,22 @@ def _encoder(name: str | None, notes: list[str]) -> ModelSettings | None:
     return None
 
 
-def _findings(subject: Subject, division: Division, result: Search, unseen: bool, notes: list[str]) -> Discovery:
-    images, has_patients = suite.images_table(subject, result, division.splits), "patient" in subject.rows.table
+def _findings(viewer: Viewer, division: Division, result: Search, unseen: bool, notes: list[str]) -> Discovery:
+    subject, views = viewer.model.subject, list(result.directions)
+    images, has_patients = suite.images_table(viewer, result, division.splits), "patient" in subject.rows.table
     searched = images.iloc[result.rows]
     splits = list(searched["split"].unique()) if "split" in images else []
     patients = f" of {counted(len(np.unique(division.units[result.rows])), 'patient')}" if has_patients else ""
     where = f" in {listed(sorted(splits))}" if splits else ""
     right = (searched["label"] == searched["prediction"]).groupby(searched["label"], sort=False).mean()
     notes = [
-        f"It searched {counted(len(searched), 'image')}{patients}{where}, through {listed(result.views)}.",
+        f"It searched {counted(len(searched), 'image')}{patients}{where}, through {listed(views)}.",
         f"The model is right on {some([f'{share:.1%} of {name}' for name, share in right.items()])}.",
         *map(str, subject.rows.notes),
         *division.notes,
         *notes,
     ]
-    if OWN not in result.views:
+    if OWN not in views:
         notes.append("The model's own features could not be read, as that takes a final nn.Linear.")
     if not has_patients:
         notes.append("Each image was taken as a patient of its own.")

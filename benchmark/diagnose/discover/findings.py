@@ -89,17 +89,22 @@ def is_discovers(path: Path) -> bool:
 def write_discovery(
     found: Discovery, galleries: dict[Slice, tuple[Gallery, Gallery]], suite: str, private: bool, folder: Path
 ) -> None:
-    note = folder / _AS_WRITTEN
-    texts = {"slices.csv": as_csv(found.slices), "images.csv": images_csv(found.images), "mend.toml": suite}
-    for path in (folder / name for name in _CORRECTABLE if (folder / name).is_file()):
-        if note.is_file() and digest(path.read_text("utf-8", "replace")) in note.read_text():
-            path.unlink()
-        else:
-            found.warnings.append(f"{path.name} had been edited. It is kept as {set_aside(path, 'edited').name}.")
-    texts["discover.html"] = template(Path(__file__).parent, "discover.html").render(
-        found=found, galleries=galleries, caution=CAUTION, private=private, least_drop=LEAST_DROP
-    )
+    found.warnings += write_correctable(folder, {"images.csv": images_csv(found.images), "mend.toml": suite})
+    write_atomically(folder / "slices.csv", as_csv(found.slices))
+    parts = {"found": found, "galleries": galleries, "caution": CAUTION, "private": private, "least_drop": LEAST_DROP}
+    write_atomically(folder / "discover.html", template(Path(__file__).parent, "discover.html").render(parts))
+
+
+def write_correctable(folder: Path, texts: dict[str, str]) -> list[str]:
+    """Files that the user may have edited since we wrote them. An empty text writes none. It returns warnings."""
+    note, warnings = folder / _AS_WRITTEN, []
     for name, text in texts.items():
+        if (path := folder / name).is_file():
+            if note.is_file() and digest(path.read_text("utf-8", "replace")) in note.read_text():
+                path.unlink()
+            else:
+                warnings.append(f"{name} had been edited. It is kept as {set_aside(path, 'edited').name}.")
         if text:
-            write_atomically(folder / name, text)
-    write_atomically(note, " ".join(digest(texts[name]) for name in _CORRECTABLE))
+            write_atomically(path, text)
+    write_atomically(note, " ".join(map(digest, texts.values())))
+    return warnings

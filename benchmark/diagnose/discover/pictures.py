@@ -12,12 +12,10 @@ from PIL import Image
 from torch import Tensor
 
 from shortcut_bench.core.console import stepping
-from shortcut_bench.datasets.reading.images import read_images
 from shortcut_bench.datasets.splits.sampling import random_for
 from shortcut_bench.diagnose.discover.search import Search
 from shortcut_bench.diagnose.discover.slices import Slice
 from shortcut_bench.diagnose.discover.views import Viewer
-from shortcut_bench.diagnose.discover.words import MOST_IMAGES
 from shortcut_bench.diagnose.loaded_model import LoadedModel
 from shortcut_bench.nets.pixels import map_images, to_uint8
 
@@ -39,14 +37,14 @@ class Gallery:
 def gallery(pixels: np.ndarray, cover: np.ndarray, model: LoadedModel, private: bool) -> Gallery:
     """`cover` is the image whose parts stand in for those that are hidden."""
     images = torch.from_numpy(pixels) / 255
-    pictures = [] if private else list(map(_png, images))
+    pictures = [] if private else list(map(as_png, images))
     if model.scorer is None:
         return Gallery(pictures, [], "")
     heat = torch.stack([occlusion(model, torch.from_numpy(image), torch.from_numpy(cover)) for image in pixels])
     heat = heat[:, None]
-    looks = [] if private else list(map(_png, torch.lerp(0.15 + 0.6 * images.mean(1, True), _HEAT, 0.8 * heat)))
+    looks = [] if private else list(map(as_png, torch.lerp(0.15 + 0.6 * images.mean(1, True), _HEAT, 0.8 * heat)))
     mean = heat.mean(0) / heat.mean(0).max().clamp_min(1e-6)
-    return Gallery(pictures, looks, _png(torch.lerp(torch.full_like(mean, 0.92), _HEAT, mean)))
+    return Gallery(pictures, looks, as_png(torch.lerp(torch.full_like(mean, 0.92), _HEAT, mean)))
 
 
 def occlusion(model: LoadedModel, image: Tensor, cover: Tensor) -> Tensor:
@@ -66,8 +64,8 @@ def occlusion(model: LoadedModel, image: Tensor, cover: Tensor) -> Tensor:
     return heat / heat.max().clamp_min(1e-6)
 
 
-def _png(image: Tensor) -> str:
-    scale = _SHOWN_SIDE / max(image.shape[1:])
+def as_png(image: Tensor, side: int = _SHOWN_SIDE) -> str:
+    scale = side / max(image.shape[1:])
     if scale < 1:
         image = F.interpolate(image[None], scale_factor=scale, mode="bilinear", antialias=True)[0]
     buffer = io.BytesIO()
@@ -75,14 +73,17 @@ def _png(image: Tensor) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def examples_of(search: Search, viewer: Viewer) -> dict[Slice, tuple[np.ndarray, np.ndarray]]:
-    """For the first flagged slices: the pixels of random images in each, and of its classmates in no flagged slice."""
+def examples_of(search: Search, viewer: Viewer, most: int = 200) -> dict[Slice, tuple[np.ndarray, np.ndarray]]:
+    """For the first flagged slices: the pixels of random images in each, and of its classmates in no flagged slice.
+
+    There are at `most` so many in all, or else just those to be shown.
+    """
     flagged = [each for each in search.slices if each.flagged]
     random, shown = random_for(0, "examples"), flagged[:_MOST_SLICES]
 
     def drawn(positions: np.ndarray) -> np.ndarray:
-        rows = random.permutation(search.rows[positions])[: min(_MOST_FOR_WORDS, MOST_IMAGES // (2 * len(shown)))]
-        return random.permutation(read_images(viewer.images(rows), viewer.model.preprocessing))
+        count = np.clip(most // (2 * len(shown)), _PICTURES, _MOST_FOR_WORDS)
+        return random.permutation(viewer.pixels(np.sort(random.permutation(search.rows[positions])[:count])))
 
     def rest(label: int) -> np.ndarray:
         in_class = np.flatnonzero(viewer.model.subject.rows.labels[search.rows] == label)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from shortcut_bench.diagnose.discover.views import OWN, SHALLOW
+from shortcut_bench.diagnose.discover.views import OWN, PRETRAINED
 from shortcut_bench.methods.shared.attribute import (
     LinearAttribute,
     equal_group_weights,
@@ -58,7 +58,7 @@ class Rule:
     @property
     def separation(self) -> float:
         """A deep network's many features flatter a fit, so their separation counts for less."""
-        return sum(fit.separation for fit in self.fits) / 2 * (1 if self.view == SHALLOW else _DEEP_DISCOUNT)
+        return sum(fit.separation for fit in self.fits) / 2 * (_DEEP_DISCOUNT if self.view in (OWN, PRETRAINED) else 1)
 
     def values_of(self, points: list[Tensor], labels: Tensor) -> Tensor:
         """By both fits together."""
@@ -159,7 +159,10 @@ def _held_out(searched: Searched, view: str, among: Tensor, usual: Tensor, fits:
 def tells_classes_apart(searched: Searched, rule: Rule) -> bool:
     """Whether any view can, among images with the same value. If not, the attribute may be the class itself."""
     labels, values, k = searched.labels, rule.values, len(rule.usual)
-    weights, accuracies = equal_group_weights(labels * k + values), []
+    # A value that only one class has, such as a stamp, gives the class away.
+    counts = torch.bincount(values * k + labels, minlength=(int(values.max()) + 1) * k).view(-1, k)
+    is_mixed = (counts >= _FEWEST_IN_A_HALF).sum(1) > 1
+    weights, accuracies = equal_group_weights(labels * k + values) * is_mixed[values], []
     for view in searched.views.values():
         right = torch.zeros(len(labels))
         for half, points in enumerate(view):

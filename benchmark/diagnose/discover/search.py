@@ -13,10 +13,11 @@ from shortcut_bench.datasets.decoding import decoded_chunks
 from shortcut_bench.datasets.source import content_ids
 from shortcut_bench.datasets.splits.image_list import TESTING, TRAINING, VALIDATING, held_out, joined, leaks, numbered
 from shortcut_bench.datasets.splits.sampling import divide, random_for
-from shortcut_bench.diagnose.discover.rules import Searched, tells_classes_apart
+from shortcut_bench.diagnose.discover.rules import Rule, Searched, tells_classes_apart
 from shortcut_bench.diagnose.discover.slices import MOST_LOOKS, Slice, find_slices, sides_of_an_attribute
-from shortcut_bench.diagnose.discover.views import OWN, PRETRAINED, SHALLOW, Seen, Viewer
+from shortcut_bench.diagnose.discover.views import OWN, PRETRAINED, SHADING, SHALLOW, Seen, Viewer
 from shortcut_bench.diagnose.loaded_model import LoadedModel
+from shortcut_bench.diagnose.subject import Subject
 from shortcut_bench.methods.shared.attribute import leading_directions
 
 _FEWEST_PATIENTS, _IMAGES_AT_ONCE = 20, 4096
@@ -32,15 +33,19 @@ _ONLY_OWN = (
 class Search:
     rows: np.ndarray
     """The images that were searched."""
-    views: list[str]
+    searched: Searched
+    directions: dict[str, tuple[Tensor, Tensor]]
+    """For each view, and each half's rule, what its features are reduced by."""
     slices: list[Slice]
     attribute: list[Slice]
-    answers: np.ndarray
-    values: np.ndarray
-    """Both of all the images. The second is all 0 without an attribute."""
     doubt: str
     """Why the attribute may be no shortcut."""
     warnings: list[str]
+
+    def values_of(self, rule: Rule, viewer: Viewer, seen: Seen, labels: Tensor) -> Tensor:
+        """For images that were not searched."""
+        pairs = zip(viewer.points(rule.view, seen), self.directions[rule.view], strict=True)
+        return rule.values_of([points @ along for points, along in pairs], labels)
 
 
 @dataclass(frozen=True)
@@ -52,11 +57,13 @@ class Division:
     notes: list[str]
 
 
-def divided(model: LoadedModel, unseen: bool) -> Division:
+def divided(model: LoadedModel, unseen: bool, contents: np.ndarray | None = None) -> Division:
     """A model seldom fails on its training images, and nothing may be fitted on those that a suite will test on."""
     rows, notes = model.subject.rows, []
-    chunks = decoded_chunks(rows.inputs, model.preprocessing, "Looking for copies")
-    contents, labels = numbered(np.concatenate(list(map(content_ids, chunks)))), rows.labels
+    if contents is None:
+        chunks = decoded_chunks(rows.inputs, model.preprocessing, "Looking for copies")
+        contents = np.concatenate(list(map(content_ids, chunks)))
+    contents, labels = numbered(contents), rows.labels
     splits = rows.table["split"].to_numpy() if "split" in rows.table else np.full(len(labels), TRAINING)
     units = joined(rows.patients, contents)
 
@@ -87,45 +94,48 @@ def divided(model: LoadedModel, unseen: bool) -> Division:
     )
 
 
-def search(viewer: Viewer, division: Division) -> Search:
+def search(viewer: Viewer, division: Division, seen: Seen) -> Search:
+    """`seen` is of the images to be searched."""
     subject, rows, units = viewer.model.subject, division.searched, division.units[division.searched]
-    labels, seen = torch.from_numpy(subject.rows.labels), viewer.see(rows, "Looking at the images")
-    warnings = subject.check_order(seen.logits.double().log_softmax(1).numpy(), rows, units)
-    threshold = subject.scores.threshold
-    offsets = torch.zeros(()) if threshold is None else torch.tensor([0, log((1 - threshold) / threshold)])
-    logits = seen.logits + offsets
-    halves = torch.from_numpy(divide(labels[rows].numpy(), units, (1, 1), random_for(0, "halves")))
+    labels, logits = torch.from_numpy(subject.rows.labels[rows]), at_threshold(seen.logits, subject)
+    halves = torch.from_numpy(divide(labels.numpy(), units, (1, 1), random_for(0, "halves")))
     viewer.train_shallow(seen.small, logits.argmax(1), halves)
-    views = [view for view, at_hand in ((OWN, seen.own), (PRETRAINED, viewer.encoder)) if at_hand is not None] + [
-        SHALLOW
-    ]
+    at_hand = {OWN: seen.own is not None, PRETRAINED: bool(seen.encoder_keys), SHALLOW: True}
+    at_hand[SHADING] = min(seen.small.shape[2:]) > 1
     directions, along_them = {}, {}
-    for view in views:
+    for view in filter(at_hand.get, at_hand):
         first, second = viewer.points(view, seen)
-        along = leading_directions(first, labels[rows])
-        directions[view] = along, along if second is first else leading_directions(second, labels[rows])
+        along = leading_directions(first, labels)
+        directions[view] = along, along if second is first else leading_directions(second, labels)
         along_them[view] = [first @ along, second @ directions[view][1]]
-
-    def reduced(view: str, other: Seen) -> list[Tensor]:
-        if other is seen:
-            return along_them[view]
-        return [points @ along for points, along in zip(viewer.points(view, other), directions[view], strict=True)]
-
-    searched = Searched(labels[rows], logits, torch.from_numpy(units), halves, along_them)
+    searched = Searched(labels, logits, torch.from_numpy(units), halves, along_them)
     with stepping("Trying rules", MOST_LOOKS) as advance:
         slices, only_own = find_slices(searched, advance)
     attribute = sides_of_an_attribute(slices)
-    rule = attribute[0].rule if attribute else None
-    answers, values = np.zeros((2, len(labels)), np.int64)
-    others = np.setdiff1d(np.arange(len(labels)), rows)
-    for part in [rows, *(others[start : start + _IMAGES_AT_ONCE] for start in range(0, len(others), _IMAGES_AT_ONCE))]:
-        encoding = bool(rule and rule.view == PRETRAINED)
-        own = seen if part is rows else viewer.see(part, "Labelling the other splits", encoding)
-        answers[part] = (own.logits + offsets).argmax(1).numpy()
-        values[part] = rule.values_of(reduced(rule.view, own), labels[part]).numpy() if rule else 0
-    doubt = ""
-    if rule and not (rule.is_clear and tells_classes_apart(searched, rule)):
-        doubt = _NO_OTHER_CUE if rule.is_clear else _IN_DEGREES
-    return Search(
-        rows, views, slices, attribute, answers, values, doubt, [*warnings, _ONLY_OWN] if only_own else warnings
-    )
+    doubt = doubt_about(searched, attribute[0].rule) if attribute else ""
+    return Search(rows, searched, directions, slices, attribute, doubt, [_ONLY_OWN] if only_own else [])
+
+
+def doubt_about(searched: Searched, rule: Rule) -> str:
+    return _IN_DEGREES if not rule.is_clear else "" if tells_classes_apart(searched, rule) else _NO_OTHER_CUE
+
+
+def at_threshold(logits: Tensor, subject: Subject) -> Tensor:
+    """So that the largest is the model's answer."""
+    threshold = subject.scores.threshold
+    return logits if threshold is None else logits + torch.tensor([0, log((1 - threshold) / threshold)])
+
+
+def answers_and_values(viewer: Viewer, result: Search) -> np.ndarray:
+    """(2, all the images). The values are all 0 without an attribute."""
+    subject, searched = viewer.model.subject, result.searched
+    labels, rule = torch.from_numpy(subject.rows.labels), result.attribute[0].rule if result.attribute else None
+    answers, values = found = np.zeros((2, len(labels)), np.int64)
+    answers[result.rows] = searched.logits.argmax(1).numpy()
+    values[result.rows] = rule.values_of(searched.views[rule.view], searched.labels).numpy() if rule else 0
+    others = np.setdiff1d(np.arange(len(labels)), result.rows)
+    for part in (others[start : start + _IMAGES_AT_ONCE] for start in range(0, len(others), _IMAGES_AT_ONCE)):
+        seen = viewer.see(part, "Labelling the other splits", bool(rule and rule.view == PRETRAINED))
+        answers[part] = at_threshold(seen.logits, subject).argmax(1).numpy()
+        values[part] = result.values_of(rule, viewer, seen, labels[part]).numpy() if rule else 0
+    return found

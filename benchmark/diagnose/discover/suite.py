@@ -14,7 +14,8 @@ from shortcut_bench.core.folders import absolute
 from shortcut_bench.datasets.reading.cells import as_number
 from shortcut_bench.datasets.reading.images import read_image, shape_of
 from shortcut_bench.datasets.source import Stored
-from shortcut_bench.diagnose.discover.search import Search
+from shortcut_bench.diagnose.discover.search import Search, answers_and_values
+from shortcut_bench.diagnose.discover.views import Viewer
 from shortcut_bench.diagnose.loaded_model import LoadedModel
 from shortcut_bench.diagnose.subject import Subject
 from shortcut_bench.nets.scorer import Scorer
@@ -35,33 +36,38 @@ def folder_of(subject: Subject) -> Path | None:
     return subject.rows.files[0].absolute().parent if subject.rows.files else Path.cwd()
 
 
-def images_table(subject: Subject, result: Search, splits: np.ndarray | None) -> pd.DataFrame:
-    rows, folder, classes = subject.rows, folder_of(subject), np.array(subject.rows.classes, object)
+def files_of(subject: Subject) -> pd.Series:
+    """As images.csv names them."""
+    if folder := folder_of(subject):
+        return pd.Series([_from(folder, path) for path in subject.rows.inputs], dtype=object)
+    return pd.Series([f"{COPIES}/{number}.png" for number in range(len(subject.rows.table))], dtype=object)
+
+
+def images_table(viewer: Viewer, result: Search, splits: np.ndarray | None) -> pd.DataFrame:
+    subject, (answers, values) = viewer.model.subject, answers_and_values(viewer, result)
+    rows, classes = subject.rows, np.array(subject.rows.classes, object)
     numbers = pd.array([None] * len(rows.table), "Int64")
     for number, each in enumerate(result.slices, 1):
         if each.flagged:
             numbers[result.rows[each.members]] = number
-    files = (
-        [_from(folder, path) for path in rows.inputs] if folder else [f"{COPIES}/{n}.png" for n in range(len(numbers))]
-    )
     names = result.attribute[0].rule.value_names(rows.classes) if result.attribute else [None]
-    columns = {
-        "file": pd.Series(files, dtype=object),
-        "label": classes[rows.labels],
-        "prediction": classes[result.answers],
-    }
-    columns |= {"slice": numbers, "group": np.array(names, object)[result.values]}
-    if splits is not None:
-        columns["split"] = np.array(["train", "val", "test"])[splits]
-    if "patient" in rows.table:
-        columns["patient"] = [name if isinstance(name, str) else None for name in rows.table["patient"]]
-    return pd.DataFrame(columns)
+    columns = {"file": files_of(subject), "label": classes[rows.labels], "prediction": classes[answers]}
+    columns |= {"slice": numbers, "group": np.array(names, object)[values]}
+    return pd.DataFrame(columns | split_and_patient(subject, splits))
+
+
+def split_and_patient(subject: Subject, splits: np.ndarray | None) -> dict[str, Any]:
+    """The last columns of images.csv, where there are any."""
+    columns: dict[str, Any] = {} if splits is None else {"split": np.array(["train", "val", "test"])[splits]}
+    if "patient" in subject.rows.table:
+        columns["patient"] = [name if isinstance(name, str) else None for name in subject.rows.table["patient"]]
+    return columns
 
 
 def images_csv(images: pd.DataFrame) -> str:
     files = [file if spreadsheet(file[:1]) == file[:1] else f"./{file}" for file in images["file"]]
-    cells = images.drop(columns="file").astype(object).map(lambda cell: "" if pd.isna(cell) else _as_cell(str(cell)))
-    cells.insert(0, "file", pd.Series(files, dtype=object))
+    cells = images.drop(columns="file").astype(object).map(lambda cell: "" if pd.isna(cell) else as_cell(str(cell)))
+    cells.insert(0, "file", pd.Series(files, images.index, object))
     return str(cells.to_csv(index=False, lineterminator="\n")).encode(errors="backslashreplace").decode()
 
 
@@ -88,7 +94,7 @@ def suite_text(model: LoadedModel, images: pd.DataFrame, unseen: bool, notes: li
     reading, options, folder = model.preprocessing, model.subject.scores, folder_of(model.subject)
     data: dict[str, Any] = {"source": "table", "file": "images.csv", "images": _from(out, folder or out)}
     data |= {
-        "classes": list(map(_as_cell, model.subject.rows.classes)),
+        "classes": list(map(as_cell, model.subject.rows.classes)),
         "group_column": "group",
         "split_column": "split",
     }
@@ -114,7 +120,7 @@ def copy_out_of_table(model: LoadedModel, files: list[str], out: Path) -> None:
         Image.fromarray(read_image(image, model.preprocessing).transpose(1, 2, 0).squeeze()).save(out / file)
 
 
-def _as_cell(name: str) -> str:
+def as_cell(name: str) -> str:
     """So that it reads back as it was. A number such as -1 is no formula."""
     return spreadsheet(name) if as_number(name) is None else name
 

@@ -1,11 +1,10 @@
-"""Three ways to look at an image: the model's own features, a pretrained encoder's, and a shallow network's."""
+"""Four ways to look at an image: the model's own features, a pretrained encoder's, a shallow network's, its shading."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,26 +12,24 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.console import counting
-from shortcut_bench.core.machine import usable_cores
 from shortcut_bench.core.task import Split
 from shortcut_bench.datasets.reading.images import read_images, shape_of
+from shortcut_bench.datasets.splits.sampling import random_for
+from shortcut_bench.diagnose.frozen_encoder import FrozenEncoder
 from shortcut_bench.diagnose.loaded_model import LoadedModel
 from shortcut_bench.methods.shared.shallow_network import SHALLOW_TRAINING, ShallowNetwork
-from shortcut_bench.nets.features.cache import FeatureCache, image_key
-from shortcut_bench.nets.features.encoding import KeyedImages, encode_into
-from shortcut_bench.nets.features.precision import fastest_precision
-from shortcut_bench.nets.kinds.choosing import kind_of
 from shortcut_bench.nets.networks import Networks
 from shortcut_bench.nets.pixels import as_tensor, batch_size_for, map_images, shrunk, to_float, to_uint8
 from shortcut_bench.nets.scorer import Scorer
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.nets.trained import last_layer_of
-from shortcut_bench.store.cache.locks import locked
 from shortcut_bench.training.settings import TrainingSettings
 from shortcut_bench.training.trainer import Trainer
 
 OWN, PRETRAINED, SHALLOW = "the model's own features", "a pretrained encoder", "a shallow network"
-_SHALLOW_SIDE, _SHALLOW_STEPS, _ENCODER_SIDES, _MOST_FEATURES = 64, 400, (64, 128), 4096
+SHADING = "the images' shading"
+_SHALLOW_SIDE, _SHALLOW_STEPS, _MOST_FEATURES = 64, 400, 4096
+_SHADING_PARTS, _STEEP = 6, 3.0
 
 
 @dataclass(frozen=True)
@@ -48,15 +45,25 @@ class Seen:
 @dataclass
 class Viewer:
     model: LoadedModel
-    encoder: ModelSettings | None
+    encoder: FrozenEncoder | None
     cache: Path
+    decoded: np.ndarray | None = None
+    """All the images, where they have been decoded once for good."""
     shallow: list[ShallowNetwork] = field(default_factory=list)
     """One for each half of the searched images."""
 
-    def images(self, rows: np.ndarray) -> Iterator[Any]:
-        """In the order of all, since those inside a table can only be read in turn."""
+    def pixels(self, rows: np.ndarray) -> np.ndarray:
+        return next(self.batches(rows, len(rows)))
+
+    def batches(self, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+        """Unless they are `decoded`, `rows` must be in order: images inside a table can only be read in turn."""
         wanted = set(rows.tolist())
-        return (image for row, image in enumerate(self.model.subject.rows.inputs) if row in wanted)
+        images = (image for row, image in enumerate(self.model.subject.rows.inputs) if row in wanted)
+        for start in range(0, len(rows), size):
+            if self.decoded is None:
+                yield read_images(islice(images, size), self.model.preprocessing)
+            else:
+                yield self.decoded[rows[start : start + size]]
 
     def see(self, rows: np.ndarray, what: str, encoding: bool = True) -> Seen:
         kept: dict[str, Tensor] = {}
@@ -69,10 +76,10 @@ class Viewer:
             kept[name][start : start + len(part)] = part
 
         def batches() -> Iterator[np.ndarray]:
-            size = min(batch_size_for(shape, self.device) for shape in (shape_of(preprocessing), self._encoder_shape))
-            run, images = self.model.scorer and _with_features(self.model.scorer), self.images(rows)
-            for start in range(0, len(rows), size):
-                pixels = read_images(islice(images, size), preprocessing)
+            shapes = [shape_of(preprocessing), *([self.encoder.shape] if self.encoder else [])]
+            size = min(batch_size_for(shape, self.device) for shape in shapes)
+            run = self.model.scorer and with_features(self.model.scorer)
+            for start, pixels in zip(count(0, size), self.batches(rows, size)):
                 if run:
                     keep("outputs", start, self.model.apply(run, pixels, rows[start : start + size].tolist()))
                 keep("small", start, _small(pixels))
@@ -80,9 +87,13 @@ class Viewer:
                 yield pixels
 
         with counting(what) as progress:
-            keys = self._encoded(batches(), self.encoder if encoding else None)
+            reading = batches()
+            keys = self.encoder.encode(reading) if self.encoder and encoding else []
+            deque(reading, 0)
         if (given := subject.probabilities) is not None:
             return Seen(torch.tensor(given[rows]).float().clamp_min(1e-9).log(), None, kept["small"], keys)
+        if "outputs" not in kept:  # `fix` has yet to train its model.
+            return Seen(torch.zeros(len(rows), 0), None, kept["small"], keys)
         logits, own = kept["outputs"].tensor_split([len(subject.rows.classes)], 1)
         return Seen(logits, own if own.shape[1] else None, kept["small"], keys)
 
@@ -104,45 +115,24 @@ class Viewer:
         if view == OWN:
             assert seen.own is not None
             return [seen.own] * 2
+        if view == SHADING:
+            return [map_images(_shading, seen.small, torch.device("cpu"))] * 2
         assert self.encoder
-        parts = self._features_of(self.encoder).find(seen.encoder_keys)
-        found = {key: row for keys, rows in parts for key, row in zip(keys, rows, strict=True)}
-        return [torch.from_numpy(np.stack([found[key] for key in seen.encoder_keys]))] * 2
+        return [self.encoder.features(seen.encoder_keys)] * 2
 
     @property
     def device(self) -> torch.device:
         return self.model.device
 
-    @property
-    def _encoder_shape(self) -> tuple[int, int, int]:
-        channels, *sides = shape_of(self.model.preprocessing)
-        side = int(np.clip(max(sides), *_ENCODER_SIDES))
-        return channels, side, side
 
-    def _features_of(self, encoder: ModelSettings) -> FeatureCache:
-        return FeatureCache(self.cache, encoder, self._encoder_shape, fastest_precision(self.device))
+def _shading(images: Tensor) -> Tensor:
+    """How brightness slopes in each part of the image, which shows a vignette or a lamp. The other views miss those.
 
-    def _encoded(self, batches: Iterator[np.ndarray], encoder: ModelSettings | None) -> list[bytes]:
-        """Go through the batches, and put what is not yet there in the encoder's cache. Return the images' keys."""
-        keys: list[bytes] = []
-        if encoder is None:
-            deque(batches, 0)
-            return keys
-        cache, shape = self._features_of(encoder), self._encoder_shape
-
-        def unknown() -> Iterator[KeyedImages]:
-            known = cache.keys()
-            for pixels in batches:
-                resized = to_uint8(
-                    F.interpolate(to_float(as_tensor(pixels)), shape[1:], mode="bilinear", antialias=True)
-                )
-                keys.extend(own := list(map(image_key, resized)))
-                if new := [at for at, key in enumerate(own) if key not in known]:
-                    yield [own[at] for at in new], resized[new]
-
-        with locked(cache.lock, "another process that is using the same encoder"):
-            encode_into(cache, kind_of(encoder).frozen(shape), unknown(), self.device, usable_cores(), lambda _: None)
-        return keys
+    In logarithms, shading adds the same to any image. Steep slopes are the edges of things, and count for little.
+    """
+    logarithms = (images[:, :3].mean(1, keepdim=True) + 0.02).log()
+    slopes = [logarithms.diff(dim=dim) * images.shape[dim] / _STEEP for dim in (2, 3)]
+    return torch.cat([F.adaptive_avg_pool2d(each / (1 + each**2), _SHADING_PARTS).flatten(1) for each in slopes], 1)
 
 
 def _small(pixels: np.ndarray) -> Tensor:
@@ -154,7 +144,7 @@ def _small(pixels: np.ndarray) -> Tensor:
     return shrunk(to_uint8(torch.cat([images, (4 * grain).sqrt()], 1)), _SHALLOW_SIDE)
 
 
-def _with_features(scorer: Scorer) -> Callable[[Tensor], Tensor]:
+def with_features(scorer: Scorer) -> Callable[[Tensor], Tensor]:
     """From images to the model's logits, followed by what its last layer read, if it has one."""
     if (found := last_layer_of(scorer)) is None:
         return scorer
@@ -163,7 +153,7 @@ def _with_features(scorer: Scorer) -> Callable[[Tensor], Tensor]:
         read: list[Tensor] = []
         with found[0].register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
             logits = scorer(images)
-        return torch.cat([logits, _narrowed(read[0].reshape(len(images), -1).float())], 1)
+        return torch.cat([logits, _narrowed(read[0].reshape(images.shape[0], -1).float())], 1)
 
     return run
 
@@ -172,5 +162,6 @@ def _narrowed(features: Tensor) -> Tensor:
     """A flattened map may have a hundred thousand numbers. Sums of random ones keep the distances between images."""
     if (width := features.shape[1]) <= _MOST_FEATURES:
         return features
-    draws = torch.randint(2 * _MOST_FEATURES, (width,), generator=torch.Generator().manual_seed(0)).to(features.device)
-    return features.new_zeros(len(features), _MOST_FEATURES).index_add_(1, draws // 2, features * (1 - 2 * (draws % 2)))
+    draws = torch.tensor(random_for(0, "sums").randint(2 * _MOST_FEATURES, size=width), device=features.device)
+    sums = features.new_zeros(features.shape[0], _MOST_FEATURES)
+    return sums.index_add_(1, draws // 2, features * (1 - 2 * (draws % 2)))

@@ -1,19 +1,21 @@
 """Guessing, with an image-text encoder, at words that tell a slice from the rest of its class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.console import counting
-from shortcut_bench.core.errors import InputError
-from shortcut_bench.nets.hub_files import find_folder
+from shortcut_bench.core.errors import InputError, NotApplicable
+from shortcut_bench.datasets.reading.images import shape_of
+from shortcut_bench.diagnose.discover.slices import Slice
+from shortcut_bench.diagnose.discover.views import Viewer
+from shortcut_bench.diagnose.frozen_encoder import frozen_encoder
+from shortcut_bench.nets.sentences import sentence_head
 
-MOST_IMAGES = 200
-_BATCH, _MOST_WORDS, _LEAST_T = 8, 5, 3.0
+WORDS, NONE = "hf:google/siglip-base-patch16-224", "none"
+_BATCH, _MOST_WORDS, _LEAST_T = 4, 5, 3.0
 
 
 def vocabulary() -> list[str]:
@@ -23,35 +25,47 @@ def vocabulary() -> list[str]:
     ]
 
 
-def guess_words(encoder: str, pairs: Sequence[tuple[np.ndarray, np.ndarray]], device: torch.device) -> list[list[str]]:
-    """For each pair of pixels in and outside a slice, the phrases that fit the first better."""
-    from transformers import AutoImageProcessor, AutoModel, PreTrainedTokenizerFast
-    from transformers.utils import logging
+class Describer:
+    """Compares images with sentences, by the image-text encoder of that name."""
 
-    folder, phrases = find_folder(encoder, download=True), vocabulary()
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
+    def __init__(self, name: str, sentences: tuple[str, ...], viewer: Viewer) -> None:
+        shape = shape_of(viewer.model.preprocessing)
+        self._encoder = frozen_encoder(f"hf:{name.removeprefix('hf:')}", shape, viewer.cache, viewer.device)
+        try:
+            self._head = sentence_head(self._encoder.model, sentences)
+        except NotApplicable:
+            raise InputError(f"{name} has no text half.\nName a CLIP or SigLIP model, such as {WORDS}.") from None
+
+    def likeness(self, pixels: np.ndarray, progress: Callable[[int], None]) -> Tensor:
+        """(images, sentences). `progress` is told how many images are done."""
+
+        def batches() -> Iterator[np.ndarray]:
+            for start in range(0, len(pixels), _BATCH):
+                progress(start)
+                yield pixels[start : start + _BATCH]
+
+        scores: Tensor = self._head(self._encoder.features(self._encoder.encode(batches())))
+        return scores
+
+
+def guessed_words(
+    name: str | None, examples: Mapping[Slice, tuple[np.ndarray, np.ndarray]], viewer: Viewer, notes: list[str]
+) -> dict[Slice, list[str]]:
+    """For each slice, the phrases that fit its examples better than those outside it."""
+    if not examples or name is None or name == NONE:
+        return {}
+    phrases, sides = vocabulary(), [side for pair in examples.values() for side in pair]
+    pixels, prompts = np.concatenate(sides), tuple(f"a photo of {phrase}." for phrase in phrases)
     try:
-        model = AutoModel.from_pretrained(folder).to(device).eval()
-        processor = AutoImageProcessor.from_pretrained(folder)
-        tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)  # SigLIP's own class needs another package.
-        length = model.config.text_config.max_position_embeddings
-    except (AttributeError, ImportError, OSError, ValueError) as error:
-        raise InputError(f"{encoder} cannot be read as an image-text encoder ({type(error).__name__}).") from None
-    prompts = [f"a photo of {phrase}." for phrase in phrases]
-    tokens = tokenizer(prompts, padding="max_length", max_length=length, return_tensors="pt")["input_ids"]
-    sides = [torch.from_numpy(side).expand(-1, 3, -1, -1) for pair in pairs for side in pair]
-    done, total, texts, images = 0, len(tokens) + sum(map(len, sides)), [], []
-    with counting("Guessing words") as progress, torch.no_grad():
-        for batch in tokens.split(_BATCH):
-            texts.append(model.get_text_features(batch.to(device)).pooler_output)
-            progress(done := done + len(batch), total)
-        for batch in torch.cat(sides).split(_BATCH):
-            fed = processor(list(batch.permute(0, 2, 3, 1).numpy()), return_tensors="pt")["pixel_values"]
-            images.append(model.get_image_features(fed.to(device)).pooler_output)
-            progress(done := done + len(batch), total)
-    fits = (F.normalize(torch.cat(images)) @ F.normalize(torch.cat(texts)).T).cpu().split(list(map(len, sides)))
-    return [[phrases[at] for at in telling_words(*pair)] for pair in zip(fits[::2], fits[1::2], strict=True)]
+        with counting("Guessing words") as progress:
+            progress(0, len(pixels))
+            likeness = Describer(name, prompts, viewer).likeness(pixels, lambda done: progress(done, len(pixels)))
+    except InputError as error:
+        notes.append(f"It did without words: {str(error).splitlines()[0]}")
+        return {}
+    fits = likeness.split(list(map(len, sides)))
+    pairs = zip(examples, fits[::2], fits[1::2], strict=True)
+    return {each: [phrases[at] for at in telling_words(inside, outside)] for each, inside, outside in pairs}
 
 
 def telling_words(inside: Tensor, outside: Tensor) -> list[int]:

@@ -1,0 +1,119 @@
+"""The shortcut's value for every image: spread from some answers, or found with none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortcut_bench.core.console import counting
+from shortcut_bench.core.data import NO_GROUP
+from shortcut_bench.diagnose.discover.rules import Rule
+from shortcut_bench.diagnose.discover.search import Search, doubt_about
+from shortcut_bench.diagnose.discover.views import Seen, Viewer
+from shortcut_bench.diagnose.discover.words import Describer
+from shortcut_bench.diagnose.fix.answers import Answers
+from shortcut_bench.methods.shared.label_spreading import Spreader
+
+_LEAST_AGREEMENT, _FEWEST_EXCEPTIONS = 0.8, 3
+
+
+@dataclass(frozen=True)
+class Attribute:
+    names: list[str]
+    values: Tensor
+    """The guesses for the searched images, as indices into `names`."""
+    values_of: Callable[[Seen, Tensor], Tensor]
+    """For other images, and their classes."""
+
+
+@dataclass(frozen=True)
+class Attributes:
+    viewer: Viewer
+    seen: Seen
+    search: Search
+
+    @cached_property
+    def clear(self) -> Attribute | None:
+        """What the search found, if it is either there or not, and something else tells the classes apart."""
+        for rule in self._rules:
+            if not doubt_about(self.search.searched, rule):
+                names = rule.value_names(self.viewer.model.subject.rows.classes)
+                return self._by_rule(rule, names, torch.arange(len(names)))
+        return None
+
+    def spread(self, answers: Answers) -> Attribute | None:
+        """None until the answers hold two values. A rule of the search that agrees with them is surer than a probe."""
+        names = self._teach(answers)
+        if not (spreader := self._spreader).has_learnt:
+            return None
+        for rule in self._rules:
+            if (meanings := _meanings(rule, spreader.answers, spreader.labels)) is not None:
+                return self._by_rule(rule, names, meanings)
+        return Attribute(names, spreader.own_values(), lambda seen, labels: spreader.values(self._points(seen), labels))
+
+    def questions(self, answers: Answers, count: int) -> list[int]:
+        """The rows of the images whose values would teach the most."""
+        self._teach(answers)
+        return list(self.search.rows[self._spreader.next_questions(count).numpy()].tolist())
+
+    def answered_by(self, sentences: tuple[str, ...], encoder: str, budget: int) -> Answers:
+        """An image-text encoder answers in the user's place. It would take far longer over all the images."""
+        answers, describer = Answers(), Describer(encoder, sentences, self.viewer)
+
+        def ask(indices: Tensor) -> Tensor:
+            rows = self.search.rows[indices.numpy()]
+            likeness = describer.likeness(self.viewer.pixels(rows), lambda n: progress(len(answers) + n, budget))
+            answers.update(zip(rows.tolist(), (sentences[at] for at in likeness.argmax(1)), strict=True))
+            return likeness.argmax(1)
+
+        with counting("Comparing images with your words") as progress:
+            self._spreader.ask_in_rounds(ask, budget)
+        return answers
+
+    def _teach(self, answers: Answers) -> list[str]:
+        """These answers replace all earlier ones. Those about images that were not searched teach nothing."""
+        spreader, names = self._spreader, sorted(set(answers.values()) - {""})
+        asked = np.flatnonzero(np.isin(self.search.rows, list(answers)))
+        values = [names.index(answers[row]) if answers[row] else NO_GROUP for row in self.search.rows[asked].tolist()]
+        spreader.answers[:], spreader.may_ask[:] = NO_GROUP, True
+        spreader.learn(torch.from_numpy(asked), torch.tensor(values, dtype=torch.int64))
+        return names
+
+    @property
+    def _rules(self) -> list[Rule]:
+        return list(dict.fromkeys(each.rule for each in self.search.slices if each.flagged and each.rule.is_shared))
+
+    def _by_rule(self, rule: Rule, names: list[str], meanings: Tensor) -> Attribute:
+        searched, values_of = self.search.searched, partial(self.search.values_of, rule, self.viewer)
+        values = rule.values_of(searched.views[rule.view], searched.labels)
+        return Attribute(names, meanings[values], lambda seen, labels: meanings[values_of(seen, labels)])
+
+    @cached_property
+    def _spreader(self) -> Spreader:
+        searched = self.search.searched
+        generator = torch.Generator().manual_seed(0)
+        return Spreader(self._points(self.seen), searched.labels, searched.logits.shape[1], generator)
+
+    def _points(self, seen: Seen) -> Tensor:
+        """Every view, each with the same spread, since a stamp may show in only one."""
+        return torch.cat([self.viewer.points(view, seen)[0] / spread for view, spread in self._spreads.items()], 1)
+
+    @cached_property
+    def _spreads(self) -> dict[str, Tensor]:
+        variances = {view: self.viewer.points(view, self.seen)[0].var(0).sum() for view in self.search.directions}
+        return {view: variance.sqrt().clamp_min(1e-12) for view, variance in variances.items()}
+
+
+def _meanings(rule: Rule, answers: Tensor, labels: Tensor) -> Tensor | None:
+    """The user's value for each of the rule's, if that gets every group of the answers mostly right."""
+    known = answers != NO_GROUP
+    guesses, answers, labels, width = rule.values[known], answers[known], labels[known], int(answers.max()) + 1
+    table = torch.bincount(guesses * width + answers, minlength=(int(rule.usual.max()) + 1) * width).view(-1, width)
+    meanings, sizes = table.argmax(1), torch.bincount(groups := labels * width + answers)
+    agreement = (torch.bincount(groups, (meanings[guesses] == answers).float()) / sizes)[sizes >= _FEWEST_EXCEPTIONS]
+    # Without a class that shows two values, the class alone would agree with every answer.
+    has_exceptions = len(agreement) > len(labels.unique())
+    return meanings if has_exceptions and agreement.min() >= _LEAST_AGREEMENT else None
