@@ -36,7 +36,7 @@ _HEADINGS = {
     TEST_PREFIX + "test": "test\n(unweighted)",
 }
 _LEGEND = (
-    "In the oracle's set, the shortcut says nothing about the class. The two halves are validation images from every "
+    "In the oracle's set, the shortcut says nothing about the class. The two halves are validation examples from every "
     "group. A method with group labels may fit on one, and its setting is chosen on the other."
 )
 _ONE_PART = "A row with one shortcut's labels gets halves of its own, where the other shortcuts are as in training."

@@ -90,7 +90,7 @@ def add_shortcut_free(images: ImageList, plan: SplitPlan) -> None:
     rows = images.rows(TRAINING)
     shared = images.counts(rows).min(axis=0) > 0
     if len(images.group_names) < 2 or not shared.any():
-        plan.unavailable[SHORTCUT_FREE_TRAIN] = "No group occurs with every class among the training images."
+        plan.unavailable[SHORTCUT_FREE_TRAIN] = "No group occurs with every class among the training examples."
         return
     counts = np.array([apportion(size, shared) for size in images.counts(plan.splits[TRAIN].rows).sum(axis=1)])
     chosen = rows[take(images.cells(rows), counts.ravel(), images.random("shortcut-free"))]
@@ -101,8 +101,8 @@ def add_shortcut_free(images: ImageList, plan: SplitPlan) -> None:
         fewest_first = np.argsort(distinct, kind="stable")
         classes = [f"{distinct[label]:,} of {images.class_names[label]!r}" for label in fewest_first]
         plan.split_notes[SHORTCUT_FREE_TRAIN] = (
-            f"trained on the groups that every class has ({some(groups)}), repeating scarce images. "
-            f"Distinct images: {some(classes)}."
+            f"trained on the groups that every class has ({some(groups)}), repeating scarce examples. "
+            f"Distinct examples: {some(classes)}."
         )
 
 
@@ -121,9 +121,9 @@ def add_tests(images: ImageList, plan: SplitPlan, train: np.ndarray, anti: np.nd
     if shared.any() and not shared.all():
         plan.notes.append("The neutral distribution has only the groups that occur with every class in testing.")
     for name, wanted, otherwise in (
-        ("train", train, "No test image has a pairing of class and group that occurs in training."),
-        ("neutral", np.broadcast_to(shared, have.shape), "No group occurs with every class among the test images."),
-        ("anti", anti, "No test image has a pairing of class and group that was rare in training."),
+        ("train", train, "No test example has a pairing of class and group that occurs in training."),
+        ("neutral", np.broadcast_to(shared, have.shape), "No group occurs with every class among the test examples."),
+        ("anti", anti, "No test example has a pairing of class and group that was rare in training."),
     ):
         rates = np.where(have > 0, wanted, 0.0)
         if not rates.any():
@@ -131,17 +131,17 @@ def add_tests(images: ImageList, plan: SplitPlan, train: np.ndarray, anti: np.nd
             continue
         # Without one class, a constant answer could score 100.
         if lacking := [repr(images.class_names[label]) for label in np.flatnonzero(tested & ~rates.any(axis=1))]:
-            plan.unavailable[TEST_PREFIX + name] = f"Its groups have no test image of {some(lacking)}."
+            plan.unavailable[TEST_PREFIX + name] = f"Its groups have no test example of {some(lacking)}."
             continue
         if name != "neutral" and (missing := np.count_nonzero(wanted) - np.count_nonzero(rates)):
-            plan.notes.append(f"The {name} distribution lacks {missing} of its groups, which have no test image.")
+            plan.notes.append(f"The {name} distribution lacks {missing} of its groups, which have no test example.")
         mix = prior * rates / np.maximum(rates.sum(axis=1, keepdims=True), 1e-300)
         shown = rows[mix.ravel()[images.cells(rows)] > 0]
         weights = (len(shown) * mix / mix.sum() / np.maximum(have, 1)).ravel()[images.cells(shown)]
         # Rounded, so that the last bit of a sum, which can differ between machines, stays out of the fingerprint.
         plan.splits[TEST_PREFIX + name] = as_they_are(images, shown, np.round(weights, 12))
     plan.notes.append(
-        "The train, neutral and anti distributions reweight the test images, and keep training's mix of classes."
+        "The train, neutral and anti distributions reweight the test examples, and keep training's mix of classes."
     )
 
 
@@ -162,7 +162,7 @@ def _with_small_groups_whole(images: ImageList, split: int, plan: SplitPlan) -> 
     kept = rows[cap_largest(images.cells(rows), images.source.max_eval, images.random("cap groups", str(split)))]
     if len(kept) < len(rows) and split == TESTING:
         plan.notes.append(
-            f"The reweighted tests use {len(kept):,} of {len(rows):,} images, cut from the largest groups "
+            f"The reweighted tests use {len(kept):,} of {len(rows):,} examples, cut from the largest groups "
             "(data.max_eval)."
         )
     return images.random("order", str(split)).permutation(kept)
@@ -181,7 +181,7 @@ class NaturalShortcut(NaturalGroups):
         rates = agreement_rates(pairs, groups, self.probability, "train")
         for label, group in np.argwhere((rates > 0) & (images.counts(images.rows(TRAINING)) == 0))[:1]:
             raise InputError(
-                f"no training image is of class {images.class_names[label]!r} and group {images.group_names[group]!r}, "
+                f"no training example has class {images.class_names[label]!r} and group {images.group_names[group]!r}, "
                 f"so shortcut.probability = {self.probability:g} cannot be met.\n"
                 'Change shortcut.pairs or shortcut.probability, or take the data as it is with shortcut.kind = "none".'
             )
@@ -325,12 +325,12 @@ def _like_training(images: ImageList, train: np.ndarray, plan: SplitPlan) -> np.
         return rows
     kept = at_rates(images, rows, rates)
     if set(images.labels[kept]) != set(images.labels[rows]):
-        plan.notes.append("The validation images have another mix of groups than training, and cannot be cut to it.")
+        plan.notes.append("The validation examples have another mix of groups than training, and cannot be cut to it.")
         return rows
     kept = with_class_mix(images, kept, train)
     if len(kept) < len(rows):
         plan.notes.append(
-            f"Methods without group labels validate on {len(kept):,} of the {len(rows):,} validation images, "
+            f"Methods without group labels validate on {len(kept):,} of the {len(rows):,} validation examples, "
             "chosen to have training's mix of classes and groups."
         )
     return kept

@@ -59,10 +59,10 @@ def capped(images: ImageList, rows: np.ndarray, split: int, plan: SplitPlan) -> 
     key = "max_train" if split == TRAINING else "max_eval"
     kept = rows[cap(images.cells(rows), getattr(images.source, key), images.random("cap", str(split)))]
     if len(np.unique(images.labels[kept])) < len(np.unique(images.labels[rows])):
-        raise InputError(f"data.{key} = {len(kept)} leaves a class without images.\nRaise it.")
+        raise InputError(f"data.{key} = {len(kept)} leaves a class without examples.\nRaise it.")
     if len(kept) < len(rows):
         word = ("Training", "Validation", "Testing")[split]
-        plan.notes.append(f"{word} uses {len(kept):,} of {len(rows):,} images (data.{key}).")
+        plan.notes.append(f"{word} uses {len(kept):,} of {len(rows):,} examples (data.{key}).")
     return images.random("order", str(split)).permutation(kept)
 
 

@@ -108,11 +108,11 @@ def _on_data(frame: Frame) -> Iterator[Footnote]:
         text = f"{listed(names)} {'are' if names[1:] else 'is'} n/a: {_sentence(reason)}"
         yield Footnote(text, f"The data cannot form {listed(f'‘{name}’' for name in names)}.", "key")
     if not np.any([info.counts[TEST_PREFIX + name] for name in info.distributions], axis=(0, 2)).all():
-        text = "Balanced accuracy is n/a, since a class has no test image. The other scores leave that class out."
-        yield Footnote(text, "A class has no test image.", "key")
+        text = "Balanced accuracy is n/a, since a class has no test example. The other scores leave that class out."
+        yield Footnote(text, "A class has no test example.", "key")
     if repeats := info.split_notes.get(SHORTCUT_FREE_TRAIN):
         oracles = said_once((result.row.label, repeats) for result in frame.rows if result.is_oracle and result.chosen)
-        yield from (Footnote(text, "The oracle repeats scarce images.") for text in oracles)
+        yield from (Footnote(text, "The oracle repeats scarce examples.") for text in oracles)
 
 
 def _on_comparisons(frame: Frame) -> Iterator[Footnote]:

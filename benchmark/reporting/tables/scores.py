@@ -195,7 +195,7 @@ def gaps_table(frame: Frame, style: Style) -> Table | None:
         untested = f"{text} It collapsed, so no gap is tested against it."
         notes.append(Footnote(untested if found.baseline.scores.collapsed else text, text, "key"))
     if any(set(keys.values()) - set(result.scores.cells) for result in frame.rows if result.scores.cells):
-        notes.append(Footnote("n/a: some class has no test image with that combination of shortcuts.", "", "key"))
+        notes.append(Footnote("n/a: some class has no test example with that combination of shortcuts.", "", "key"))
     columns: Columns = {column: partial(score_cell, frame, key, style) for column, key in keys.items()}
     return _score_table(frame, style, "gaps", "accuracy (%) and gaps", columns, notes)
 

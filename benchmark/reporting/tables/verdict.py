@@ -107,7 +107,7 @@ def _headline(found: Findings, kinds: dict[str, list[Standing]]) -> str:
         return f"{name} is itself above chance on every group, and {others} it."
     if kinds["helps"]:
         return f"{those_who('helps', 'beat')} {name}, but no method is shown to beat chance on every group."
-    text, cure = f"No method is shown to resist {shortcut}.", "More seeds or test images would tell."
+    text, cure = f"No method is shown to resist {shortcut}.", "More seeds or test examples would tell."
     if above := [each.result.row.label for each in kinds["unproven"] if (each.worst_group.low or 0) > found.chance]:
         return f"Every group is above chance for {listed(above)}, but no method is shown to beat {name}. {cure}"
     closest = next((each for each in kinds["unproven"] if each.worst_group.mean > found.chance), None)

@@ -165,7 +165,7 @@ def test_caps_keep_the_rates_and_are_noted(idx_root):
     data = prepared(idx_root, {"source": "mnist", "max_train": 100, "max_eval": 40}, {"kind": "color"})
     assert data.info.counts["train"] == [[45, 5], [5, 45]]
     assert data.info.counts["test_anti"] == [[2, 18], [18, 2]]
-    assert "Training uses 100 of 510 images (data.max_train)." in data.info.notes
+    assert "Training uses 100 of 510 examples (data.max_train)." in data.info.notes
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_class_with_no_rare_group_is_in_anti_with_the_group_that_goes_with_it_
 
 def test_anti_is_na_without_one_class_and_the_groups_that_it_had_are_still_tested(tmp_path):
     data = prepared(tmp_path, source_of([[50, 0], [50, 50]]), {"kind": "natural", "probability": 1.0, "pairs": [0, 1]})
-    assert data.info.unavailable["test_anti"] == "Its groups have no test image of 'a'."
+    assert data.info.unavailable["test_anti"] == "Its groups have no test example of 'a'."
     data = prepared(tmp_path, source_of([[50, 0, 0], [0, 50, 50]]), {"kind": "natural", "probability": 1.0})
     assert np.any([data.info.counts[f"test_{name}"] for name in tests_of(data)], axis=0).tolist() == [
         [True, False, False],
@@ -95,7 +95,7 @@ def test_an_oracle_that_repeats_its_images_says_which_it_had(tmp_path):
     splits = [0] * 41 + [1, 1, 2, 2] + [0] * 30 + [1, 1, 2, 2]
     data = prepared(tmp_path, source_of([[40, 5], [0, 34]], splits=splits))
     note = data.info.split_notes["shortcut_free_train"]
-    assert "('x')" in note and note.endswith("Distinct images: 1 of 'a', 30 of 'b'.")
+    assert "('x')" in note and note.endswith("Distinct examples: 1 of 'a', 30 of 'b'.")
 
 
 def test_a_patient_in_two_splits_is_named(tmp_path):

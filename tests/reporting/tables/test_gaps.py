@@ -101,4 +101,4 @@ def test_a_gap_that_lacks_a_class_is_not_given(store):
     report(store, MODELS[:2], without=1)
     statuses = [cell(store.folder, "twin", name, "gap")["status"] for name in ("only_sky", "only_in_k")]
     assert statuses == ["done", "not_applicable"]
-    assert "some class has no test image with that combination" in (store.folder / "table.md").read_text("utf-8")
+    assert "some class has no test example with that combination" in (store.folder / "table.md").read_text("utf-8")
