@@ -38,7 +38,7 @@ class OrthCali(GivenWords, ZeroShot):
     """lambda: the weight of the calibration. With 0, this is the authors' Orth-Proj."""
 
     def fit(self, task: Task, trainer: Trainer) -> SentenceHead:
-        prompts, words = self.checked_prompts(task), self.checked_words()
+        prompts, words = self.checked_prompts(task, trainer), self.checked_words()
         alike = self.alike or [[f"{prompt.rstrip('.')}, {each}" for each in words] for prompt in prompts]
         lists = [prompts, words, *alike]
         head = sentence_head(trainer.nets.settings, tuple(chain(*lists)))

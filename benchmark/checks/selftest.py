@@ -21,12 +21,15 @@ import pandas as pd
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.package import folder_of
 from shortcut_bench.reporting.loading import load_results
+from shortcut_bench.store.curves import curves_of
 from shortcut_bench.store.record import Record
 
 GOALS = {"classifier": 70, "chroma_vae": 28}
 """On a GPU, as multiples of the DataLoader loop's speed."""
 SEEDS, STANDARD_ERRORS, LEAST_GAP = 3, 3, 3.0
 """Two means disagree if they differ by more than these standard errors, and by more than these points."""
+LEAST_SHARE, LEAST_IN_A_CURVE = 0.1, 0.01
+"""For a curve's mean, this share of it and this constant take the place of those points."""
 SWEEP = (f"seeds={SEEDS}", "training.steps=100", "training.batch_size=64", "training.stops=2", "data.train_size=2000")
 WAYS = {
     "fast": ("training.cuda_graphs=true", "training.precision=bf16", "local.runs_per_gpu=8"),
@@ -66,6 +69,8 @@ class SelfTest:
                 f"The goal on a GPU is {GOALS[row['workload']]}."
                 for row in rows
             )
+            if self._device == "cuda" and any(row["together_over_baseline"] < GOALS[row["workload"]] for row in rows):
+                speed["ok"] = False
         yield speed
 
         for way, settings in WAYS.items():
@@ -73,7 +78,8 @@ class SelfTest:
             sweep = self._run(way, *_OURS, *here, "--results", way, "--methods", self._methods, *sets)
             yield sweep | _how_it_trained(self._scratch / way, sweep["ok"], way == "fast" and self._device == "cuda")
         try:
-            yield agreement(*(load_results(self._scratch / way) for way in WAYS))
+            folders = [self._scratch / way for way in WAYS]
+            yield agreement(*(pd.concat([load_results(each), curve_means(each)]) for each in folders))
         except InputError:
             yield {"part": "agreement", "ok": None, "summary": "One of the sweeps has no results."}
 
@@ -96,9 +102,26 @@ class SelfTest:
         return finding | {"log": log.read_text(errors="replace").splitlines()[-100:] + printed.splitlines()[-100:]}
 
 
+def _records(results: Path) -> list[Record]:
+    return [msgspec.json.decode(path.read_bytes(), type=Record) for path in results.glob("*/runs/*/[!.]*.json")]
+
+
+def curve_means(results: Path) -> pd.DataFrame:
+    """Each stage's loss and logged values, as rows of `table.csv`. They show a wrong step that noisy scores hide."""
+    points = [
+        (record.method, f"{stage}: {name}", sum(value for _, value in curve) / len(curve))
+        for record in _records(results)
+        for stage, curves in curves_of(record)
+        for name, curve in curves.items()
+        if curve and not name.startswith("validation/")
+    ]
+    by_curve = pd.DataFrame(points, columns=["method", "distribution", "value"]).groupby(["method", "distribution"])
+    return by_curve["value"].agg(mean="mean", std="std", n="size").reset_index().assign(metric="curve", status="done")
+
+
 def _how_it_trained(results: Path, ended_well: bool, needs_graphs: bool) -> Finding:
     """A sweep that fell back to the plain way would agree with it, and prove nothing."""
-    records = [msgspec.json.decode(path.read_bytes(), type=Record) for path in results.glob("*/runs/*/[!.]*.json")]
+    records = _records(results)
     ways = Counter(f"{stage.path} {stage.precision}" for record in records for stage in record.stages)
     faults = {f"{record.method}: {record.reason}" for record in records if record.status == "failed"}
     if needs_graphs:
@@ -108,16 +131,18 @@ def _how_it_trained(results: Path, ended_well: bool, needs_graphs: bool) -> Find
 
 
 def agreement(fast: pd.DataFrame, plain: pd.DataFrame) -> Finding:
-    """Of the accuracies in two sweeps' rows of `table.csv`."""
-    cell, figures = ["method", "distribution"], ["mean", "std"]
+    """Of the accuracies and the `curve_means` in two sweeps' rows of `table.csv`."""
+    cell, figures = ["method", "distribution", "metric"], ["mean", "std"]
     tried = set(pd.concat([fast, plain]).query("status != 'not_applicable'")["method"])
-    fast, plain = (each.query(f"metric == 'accuracy' and n == {SEEDS}")[cell + figures] for each in (fast, plain))
+    wanted = f"metric in ('accuracy', 'curve') and n == {SEEDS}"
+    fast, plain = (each.query(wanted)[cell + figures] for each in (fast, plain))
     both = fast.merge(plain, on=cell, suffixes=("_fast", "_plain"))
     noise = ((both["std_fast"] ** 2 + both["std_plain"] ** 2) / SEEDS) ** 0.5
-    both["allowed"] = (STANDARD_ERRORS * noise).clip(lower=LEAST_GAP)
+    least = (LEAST_SHARE * both["mean_plain"].abs() + LEAST_IN_A_CURVE).where(both["metric"] == "curve", LEAST_GAP)
+    both["allowed"] = (STANDARD_ERRORS * noise).clip(lower=least)
     apart = sorted(set(both["method"][(both["mean_fast"] - both["mean_plain"]).abs() > both["allowed"]]))
     summary = f"{len(apart)} of {both['method'].nunique()} methods differ beyond their seeds' noise. {', '.join(apart)}"
     if unfinished := sorted(tried - set(both["method"])):
         summary += f"\nNot compared, since a sweep lacks some of their seeds: {', '.join(unfinished)}"
     ok = False if apart else None if unfinished or both.empty else True
-    return {"part": "agreement", "ok": ok, "summary": summary, "scores": both.round(2).to_dict("records")}
+    return {"part": "agreement", "ok": ok, "summary": summary, "scores": both.round(3).to_dict("records")}

@@ -11,6 +11,7 @@ from shortcut_bench.core.folders import Folders
 from shortcut_bench.core.settings import parse
 from shortcut_bench.datasets.overview import data_pictures
 from shortcut_bench.datasets.preparation import open_prepared, prepare
+from shortcut_bench.launch.gpu_check import open_checked
 from shortcut_bench.launch.setups import Launch, Setup
 from shortcut_bench.nets.features.frozen_data import as_features, features_folder
 from shortcut_bench.nets.features.precision import encoding_precision, is_always_fp32, noted_precision, settle_precision
@@ -19,7 +20,6 @@ from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.runs.recording import known_fingerprint
 from shortcut_bench.store.plan import PlannedRun, Variant
 from shortcut_bench.store.store import Store
-from shortcut_bench.training.devices import open_gpu
 
 
 def prepare_variant(store: Store, variant: Variant, folders: Folders) -> DataInfo:
@@ -45,9 +45,8 @@ def encode_features(setup: Setup, runs: Iterable[PlannedRun], threads: int) -> N
     for variant, model, requested in _frozen_inputs(runs):
         data = open_prepared(cache, variant.data_key)
         assert data, "the data is prepared first"
-        if device.type == "cuda":
-            open_gpu(device)
-        precision = encoding_precision(model, requested, device, setup.store.folder)
+        doubt = open_checked(setup.device, cache) if device.type == "cuda" else ""
+        precision = encoding_precision(model, requested, device, setup.store.folder, doubt)
         with counting(f"Encoding {data.info.example_word}s with {kind_of(model).name}") as progress:
             as_features(data, model, cache, device, threads, progress, precision)
 

@@ -61,7 +61,8 @@ def _feature_precision(run: PlannedRun, context: Context) -> str:
     model, requested = parse(ModelSettings, run.candidate.config["model"], "model"), run.candidate.config["training"]
     if not model.frozen:
         return ""
-    return encoding_precision(model, requested["precision"], torch.device(context.device), context.store.folder)
+    device, doubt = torch.device(context.device), context.fast_path.doubt
+    return encoding_precision(model, requested["precision"], device, context.store.folder, doubt)
 
 
 def _execute(run: PlannedRun, tasks: Tasks, context: Context, turns: Turns | None) -> Record:

@@ -18,6 +18,7 @@ from shortcut_bench.methods.shared.regression import logistic_regression, standa
 from shortcut_bench.nets.classifier import NearestNeighbours
 from shortcut_bench.nets.pixels import as_tensor, map_images
 from shortcut_bench.store.record import Probe
+from shortcut_bench.training.gpu.turns import off_the_gpu
 
 MAX_EXAMPLES = 3000
 NEIGHBOURS = 25
@@ -54,7 +55,8 @@ def probe_codes(predictor: nn.Module, data: PreparedData, device: torch.device) 
             if len(values := truth.unique()) < 2:
                 continue
             for probe, fit in _PROBES.items():
-                right = fit(fit_code, fit_targets[target], fit_weights)(held_code) == truth
+                with off_the_gpu():
+                    right = fit(fit_code, fit_targets[target], fit_weights)(held_code) == truth
                 recalls = [(held_weights * right)[truth == v].sum() / held_weights[truth == v].sum() for v in values]
                 score = float(torch.stack(recalls).mean())
                 probes.append(

@@ -21,7 +21,7 @@ from shortcut_bench.datasets.reading.files import is_image_name
 
 CELLS_AT_ONCE = 1 << 21
 _SEPARATORS = ",;\t| "
-_LINES_ABOVE_HEADER, _SPARE_COLUMNS = 100, 8
+_LINES_ABOVE_HEADER, _SPARE_COLUMNS, _LINES_THAT_ARE_MANY = 100, 8, 8
 _RULE = re.compile(r"\s*|[-=_:+| ]{3,}")
 _BARE_QUOTE = re.compile(r'(?:^|\t)"(?!(?:[^"\n]|"")*+"(?:\t|$))', re.MULTILINE)
 
@@ -72,7 +72,7 @@ def delimited_frames(
     skipped, separator, header = _layout(path, top, wanted, options.columns)
     positions, width = positions_in(header, wanted, f"{path}, line {skipped}"), len(header)
     used = [own[0] for own in positions.values()]
-    body = "".join(text.split("\n", skipped)[skipped:])
+    body = "".join(text.split("\n", skipped)[skipped:]).rstrip("\n") + "\n"
     has_bare_quotes = options.allow_bare_quotes or (
         separator == "\t"
         and _BARE_QUOTE.search(body)
@@ -98,10 +98,12 @@ def delimited_frames(
             breaks = np.array(["".join(row).count("\n") for row in cells] if may_span else [0] * len(cells))
             lines = chunk.index + further_lines + breaks.cumsum() - breaks
             further_lines += breaks.sum()
-            # The lines of a paragraph may well have as many commas as a row, but hardly as many tabs.
-            if not (options.allow_multiline_cells or (options.text_column and separator != "\t")):
+            if breaks.any() and not options.allow_multiline_cells:
+                # The lines of a paragraph may well have as many commas as a row, but hardly as many tabs.
+                is_prose = options.text_column and separator != "\t"
+                known = [set(column) - {""} for column in cells[breaks == 0, :width].T] if is_prose else None
                 for row in np.flatnonzero(breaks):
-                    _refuse_swallowed_rows(path, lines[row], cells[row], separator, width, max(used))
+                    _refuse_swallowed_rows(path, lines[row], cells[row, :width], separator, max(used), known)
             if len(long := np.flatnonzero((cells[:, width:] != "").any(axis=1))):
                 raise _too_long(f"{path}, line {lines[long[0]]}", np.flatnonzero(cells[long[0]])[-1] + 1, header)
             for row in cells[lines == skipped + 1]:
@@ -112,6 +114,8 @@ def delimited_frames(
                 or _holds_data(row, header, used, options)
                 for row in cells
             ]
+            if options.text_column and width == 1:  # Any line is a text, and an empty one is refused later.
+                is_data = list(lines > skipped)
             if has_decimal_commas:
                 _refuse_thousands(path, lines, cells[:, used])
             yield chunk.set_axis(lines)[is_data], positions
@@ -169,7 +173,8 @@ def _holds_data(row: np.ndarray, header: list[str], used: list[int], options: Te
     """False for an empty row, a ruled line, a comment, or the header again."""
     if not options.text_column and row[0].startswith(("#", "```")) and not is_image_name(row[0]) and not any(row[1:]):
         return False
-    is_header = all(folded(row[at]) == folded(header[at]) and as_number(header[at]) is None for at in used)
+    compared = [at for at, name in enumerate(header) if name] if options.text_column else used
+    is_header = all(folded(row[at]) == folded(header[at]) and as_number(header[at]) is None for at in compared)
     return not is_header and (any(map(str.strip, row)) if options.text_column else not all(map(_RULE.fullmatch, row)))
 
 
@@ -179,11 +184,24 @@ def _refuse_second_header(place: str, row: np.ndarray, header: list[str]) -> Non
         raise InputError(f"{place}: this looks like a second header, with some names changed.\nDelete that line.")
 
 
-def _refuse_swallowed_rows(path: Path, line: int, row: np.ndarray, separator: str, width: int, last_used: int) -> None:
-    """Two stray quotes make one cell of the rows between them. Several of its lines then have one number of cells."""
-    lines = separator.join(row[:width]).rstrip(separator).split("\n")
-    sizes = Counter(text.count(separator) + 1 for text in lines)
-    if any(count > 1 and max(last_used, 1) < size <= width for size, count in sizes.items()):
+def _refuse_swallowed_rows(
+    path: Path, line: int, row: np.ndarray, separator: str, last_used: int, known: list[set[str]] | None
+) -> None:
+    """Two stray quotes make one cell of the rows between them. Several of its lines then have one number of cells.
+
+    For prose, `known` has each column's values. All lines must then be whole rows, and be many or share such a column.
+    """
+    width, lines = len(row), [text.split(separator) for text in separator.join(row).rstrip(separator).split("\n")]
+    if known is None:
+        sizes = Counter(map(len, lines))
+        are_rows = any(count > 1 and max(last_used, 1) < size <= width for size, count in sizes.items())
+    else:
+        are_rows = width > 1 and len(lines[-1]) >= width and all(len(each) == width for each in lines[:-1])
+        are_rows = are_rows and (
+            len(lines) >= _LINES_THAT_ARE_MANY
+            or any(all({each[at], each[at - width]} & known[at] for each in lines) for at in range(width))
+        )
+    if are_rows:
         raise InputError(
             f'{path}, line {line}: a quote (") opens here and closes on line {line + len(lines) - 1}, so the rows '
             f"between become one cell.\nIf they really are one, set {setting('allow_multiline_cells')}. {_if_bare()}"

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from shortcut_bench.core.data import NO_GROUP
 from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
+from shortcut_bench.training.gpu.turns import off_the_gpu
 
 _DIRECTIONS, _RIDGE = 256, 1e-3
 _FEATURES_VARIANCE, _CLASS_VARIANCE = 30.0, 10.0
@@ -56,6 +57,7 @@ class Spreader:
             turns[own[keys.argsort(descending=True)]] = torch.arange(len(own)) + self._random(len(own))
         return turns.argsort()[: min(count, int(self.may_ask.sum()))]
 
+    @off_the_gpu()
     def learn(self, indices: Tensor, values: Tensor) -> None:
         """`NO_GROUP` stands for an example whose value could not be told."""
         self.answers[indices], self.may_ask[indices] = values, False

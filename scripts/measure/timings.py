@@ -41,6 +41,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 import shortcut_bench as sb
+from shortcut_bench.diagnose.frozen_encoder import frozen_encoder
 from shortcut_bench.methods.shared.shallow_network import ShallowNetwork
 from shortcut_bench.nets.pixels import to_float
 from shortcut_bench.nets.placement import keep_freed_memory
@@ -51,7 +52,7 @@ from shortcut_bench.training.optimisers import Optimiser
 from shortcut_bench.training.settings import TrainingSettings
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TORCH, TABLES, PLOTS = "torch", "numpy, pandas", "matplotlib.figure, matplotlib.backends.backend_pdf"
+TORCH, TABLES = "torch", "numpy, pandas"
 SIDE, FEATURES, STEPS = 32, 2048, TrainingSettings.steps
 MARK_READER = """import torch
 from torch import nn
@@ -73,7 +74,7 @@ class Case(NamedTuple):
     """A command's words, or a call."""
     bare: Work = lambda: None
     libraries: Sequence[str] = ()
-    """What a command must import."""
+    """What a command must import, beside what its bare work imports by itself."""
 
 
 def cpu_seconds(work: Work) -> float:
@@ -205,14 +206,15 @@ def descend(network: nn.Module, inputs: Tensor, steps: int, batch: int = 128) ->
         optimiser.step()
 
 
-def train_and_score(network: nn.Module, inputs: Tensor, steps: int, batch: int = 64) -> None:
-    """Score validation at each checkpoint, and the test set once."""
+def train_and_score(network: nn.Module, inputs: Tensor, steps: int, batch: int = 64, is_kept: bool = True) -> None:
+    """Score validation at each checkpoint. Of a search's candidates, only one is tested and saved."""
     train, validation, test = inputs.tensor_split([len(inputs) * 4 // 10, len(inputs) // 2])
     for length in np.diff([0, *TrainingSettings().stopping_steps(steps)]):
         descend(network, train, length)
         outputs(network, validation, batch)
-    np.save("scores.npy", outputs(network, test, batch))
-    torch.save(network.state_dict(), "model.pt")
+    if is_kept:
+        np.save("scores.npy", outputs(network, test, batch))
+        torch.save(network.state_dict(), "model.pt")
 
 
 def draw(results: Path) -> None:
@@ -291,7 +293,7 @@ def case(name: str, unit: str = "", small: int = 0) -> Callable[[Callable[[int],
 def _(steps: int) -> Case:
     folder = photos(3000)
     bare = both(lambda: train_and_score(classifier(), decoded(folder), steps), partial(draw, Path("results")))
-    return Case(f"--suite {folder}/own.toml --set training.steps={steps}", bare, [TORCH, TABLES, PLOTS])
+    return Case(f"--suite {folder}/own.toml --set training.steps={steps}", bare, [TORCH, TABLES])
 
 
 @case("search", "candidates on features", 2)
@@ -301,11 +303,11 @@ def _(trials: int) -> Case:
     def bare() -> None:
         rows = torch.from_numpy(np.load(folder / "features.npy"))
         rows = (rows - rows.mean(0)) / rows.std(0)
-        for _ in range(trials):
-            train_and_score(nn.Linear(FEATURES, 2), rows, STEPS, batch=2048)
+        for trial in range(trials):
+            train_and_score(nn.Linear(FEATURES, 2), rows, STEPS, batch=2048, is_kept=trial == 0)
         draw(Path("results"))
 
-    return Case(f"--suite {folder}/own.toml --trials {trials}", bare, [TORCH, TABLES, PLOTS])
+    return Case(f"--suite {folder}/own.toml --trials {trials}", bare, [TORCH, TABLES])
 
 
 @case("dry-run", "runs", 1000)
@@ -328,22 +330,19 @@ def _(count: int) -> Case:
 
 @case("encode", "images, ResNet-50", 20)
 def _(count: int) -> Case:
-    """The bare network is in fp32, so a ratio below 1 shows what bf16 gains on a CPU that has it."""
-    folder = photos(count, 128)
-
-    def bare() -> None:
-        encoder, _ = sb.Networks(ModelSettings(encoder="resnet50"), (3, 128, 128), 2).encoder()
-        np.save("x.npy", outputs(encoder.eval().to(memory_format=torch.channels_last), decoded(folder), 16))
-
-    frozen = "--set model.encoder=resnet50 --set model.frozen=true --set shortcut.kind=none"
-    return Case(f"prepare --suite {folder}/own.toml {frozen}", bare, [TORCH, TABLES])
+    """Encoding alone. The bare network is in fp32, so on a CPU with bf16 the gain is the inverse of the ratio."""
+    images = decoded(photos(count, 128))
+    encoder = frozen_encoder("resnet50", (3, 128, 128), Path("cache"), torch.device("cpu"))
+    network = encoder.network.to(memory_format=torch.channels_last)
+    batches = [part.numpy() for part in images.split(16)]
+    return Case(lambda: encoder.encode(batches), lambda: np.save("x.npy", outputs(network, images, 16)))
 
 
 @case("report", "test images", 5000)
 def _(size: int) -> Case:
     folder = records(5, size)
     bare = both(partial(score_records, folder), partial(draw, Path("out")))
-    return Case(f"report --suite made_up --results {folder} --out out", bare, [TABLES, PLOTS])
+    return Case(f"report --suite made_up --results {folder} --out out", bare, [TABLES])
 
 
 @case("status", "runs", 200)
@@ -365,7 +364,7 @@ def _(size: int) -> Case:
     def bare() -> None:
         with zipfile.ZipFile("bare.zip", "w", zipfile.ZIP_DEFLATED) as pack:
             for file in folder.rglob("*.*"):
-                pack.write(file)
+                pack.write(file, compress_type=zipfile.ZIP_STORED if file.suffix == ".npz" else None)
 
     return Case(f"pack --results {folder} --out ours.zip", bare)
 
@@ -463,7 +462,7 @@ def _(count: int) -> Case:
         train_and_score(nn.Linear(FEATURES, 2), rows, STEPS, batch=2048)
         draw(Path("results"))
 
-    return Case(f"--suite {folder}/own.toml --methods few_labels", bare, [TORCH, TABLES, PLOTS])
+    return Case(f"--suite {folder}/own.toml --methods few_labels", bare, [TORCH, TABLES])
 
 
 @case("texts", "sentences, MiniLM", 400)
@@ -566,6 +565,12 @@ def _(count: int) -> Case:
     return Case(lambda: sb.discover(folder / "table.csv", unseen=True, **options), partial(look, folder))
 
 
+@case("sb.fix", "images", 300)
+def _(count: int) -> Case:
+    folder, options = photos(count), {"encoder": "conv", "size": SIDE, "text_encoder": None}
+    return Case(lambda: sb.fix(folder / "table.csv", ask=False, **options), partial(mend, folder))
+
+
 @case("check_method")
 def _(_: int) -> Case:
     return Case(partial(check_method, "jtt"))
@@ -588,7 +593,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
-    for module in ("api", "diagnose.audit.audit", "diagnose.discover.discover"):
+    for module in ("api", "diagnose.audit.audit", "diagnose.fix.fix"):
         import_module(f"shortcut_bench.{module}")
     print("| Case | Large input | Small/bare | Large/bare | Ratio |\n| --- | --- | --: | --: | --: |", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

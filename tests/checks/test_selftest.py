@@ -27,6 +27,12 @@ def test_means_disagree_beyond_three_standard_errors_and_three_points():
     assert partly["ok"] is None and partly["summary"].endswith("seeds: alone, far")
 
 
+def test_a_loss_that_is_a_tenth_off_disagrees_where_a_score_would_not():
+    plain, fast = table(near=(2, 0), far=(2, 0)), table(near=(2.2, 0), far=(2.22, 0))
+    assert selftest.agreement(fast, plain)["ok"] is True
+    assert selftest.agreement(fast.assign(metric="curve"), plain.assign(metric="curve"))["summary"].endswith(". far")
+
+
 STAND_IN = """
 import json, subprocess, sys, time
 from shortcut_bench.cli import main
@@ -51,7 +57,7 @@ def test_one_file_has_every_part_though_one_crashes(tmp_path, monkeypatch, plain
     assert [each["ok"] for each in found.values()] == [False, None, True, True, True, True]
     assert found["doctor"]["log"] == ["a crash"] and "{'eager fp32': 3}" in found["plain"]["summary"]
     assert "GPU is 70" in found["speed"]["summary"] and "GPU is 28" in found["speed"]["summary"]
-    assert {score["distribution"] for score in found["agreement"]["scores"]} >= {"train", "anti"}
+    assert {score["distribution"] for score in found["agreement"]["scores"]} >= {"train", "anti", "CrossEntropy: loss"}
     child = int(Path("child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
 

@@ -1,5 +1,8 @@
 """Zero-shot classification, Orth-Cali and groups from words, on tiny image-text models with random weights."""
 
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,8 @@ from scipy.optimize import minimize
 from tiny_transformers import save_image_text_model
 
 import shortcut_bench as sb
+from shortcut_bench.core.errors import RunError
+from shortcut_bench.methods import zero_shot
 from shortcut_bench.methods.orth_cali import calibrated_projection
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.sentences import sentence_head, values_from_words
@@ -107,3 +112,13 @@ def test_a_plugin_gets_the_words_only_if_it_declares_the_need(own_registries, ne
 def test_words_that_name_no_two_values_are_refused(words, cause):
     with pytest.raises(sb.InputError, match=cause):
         planned(f"shortcut.words={words}")
+
+
+def test_prompts_in_the_wrong_order_are_refused_with_the_right_one(monkeypatch):
+    labels = torch.arange(30) % 3
+    task, trainer = SimpleNamespace(n_classes=3, train=sb.Split(torch.zeros(30, 2), labels, 3)), Mock()
+    monkeypatch.setattr(zero_shot, "values_from_words", lambda *_: labels)
+    assert zero_shot.ZeroShot(("a", "b", "c")).checked_prompts(task, trainer) == ("a", "b", "c")
+    monkeypatch.setattr(zero_shot, "values_from_words", lambda *_: (labels + 1) % 3)
+    with pytest.raises(RunError, match='better as "b", "c", "a"'):
+        zero_shot.ZeroShot(("a", "b", "c")).checked_prompts(task, trainer)

@@ -83,6 +83,7 @@ def test_the_first_machine_to_encode_settles_it_for_the_others(tmp_path, cpu_has
         assert [encoding_precision(MODEL, "auto", each, tmp_path / "a") for each in (CPU, gpu)] == ["fp32"] * 2
         assert [encoding_precision(MODEL, "auto", each, tmp_path / "b") for each in (gpu, CPU)] == ["bf16"] * 2
         assert encoding_precision(MODEL, "fp32", gpu, tmp_path / "b") == "fp32"
+        assert encoding_precision(MODEL, "auto", gpu, tmp_path / "c", doubt="it failed its check") == "fp32"
 
 
 @pytest.mark.slow
@@ -92,6 +93,8 @@ def test_a_sweep_that_is_resumed_on_another_machine_keeps_its_precision(sweep, c
     cpu_has_bf16(first == "bf16")
     assert sweep.run("--methods", "naive_class", *FROZEN) == 0
     shutil.rmtree(sweep.results / ".cache")
+    if first == "bf16":  # The records say it too.
+        (sweep.store.folder / "data/features.json").unlink()
     cpu_has_bf16(first != "bf16")
     assert sweep.run("--methods", "naive_class", "--seeds", "2", *FROZEN) == 0
     assert [record.feature_precision for record in all_records(sweep)] == [first] * 2

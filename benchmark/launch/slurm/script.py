@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ _CPUS, _CPUS_A_GPU = 2, 4
 """One core feeds a GPU. The others fit regressions and clusters for the runs that share it."""
 _AS_IN_SBATCH = ("partition", "account", "qos", "constraint", "gres", "comment", "wckey")
 _GPU_COUNTS = ("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket")
+
+_SIZES = ("time", "mem", "cpus-per-task")
 
 
 def check_log_folder(folder: Path) -> None:
@@ -89,7 +92,11 @@ def requeues(launch: Launch) -> int:
 def parameters_of(launch: Launch, kind: Kind, name: str, dependency: str) -> dict[str, Any]:
     uses_the_device = kind == "encode" or (kind == "train" and launch.training_device == launch.device)
     device = launch.device if uses_the_device else None
-    return parameters(launch.slurm, device, name, dependency, usual_memory(launch, kind))
+    settings = launch.slurm
+    if kind == "train":  # The size of a prepare or report job says nothing of training's.
+        own = {name: value for name, value in settings.cpu_jobs.items() if not long_name(name).startswith(_SIZES)}
+        settings = replace(settings, cpu_jobs=own)
+    return parameters(settings, device, name, dependency, usual_memory(launch, kind))
 
 
 def parameters(
@@ -147,8 +154,12 @@ def sbatch_options(settings: SlurmSettings, device: str | None) -> Options:
     }
     options: Options = {name: value for name, value in named.items() if value is not None}
     options |= {long_name(name): value for name, value in settings.options.items()}
+    resources = [entry for each in (settings.gres, options.pop("gres", "")) if each for entry in str(each).split(",")]
     if not device:
         options = {name: value for name, value in options.items() if not _is_about_gpus(name)}
+        resources = [entry for entry in resources if not (count_gpus(entry) or "gpu" in entry)]
+    options |= {"gres": ",".join(dict.fromkeys(resources))} if resources else {}
+    if not device:
         options |= {long_name(name): value for name, value in settings.cpu_jobs.items()}
     elif not (gpus_asked(options) or options.keys() & set(_GPU_COUNTS)):
         gpus = int(device == "cuda") if settings.gpus is None else settings.gpus

@@ -30,6 +30,13 @@ def is_always_fp32(model: ModelSettings, requested: str) -> bool:
 def noted_precision(results: Path) -> str | None:
     with suppress(FileNotFoundError, ValueError, KeyError):
         return str(json.loads((results / NOTE).read_bytes())["precision"])
+    # The note may have been lost, and new seeds must still match the finished ones.
+    for path in results.glob("runs/*/[!.]*.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            record = json.loads(path.read_bytes())
+            had_no_choice = record["config"]["training"]["precision"] == "fp32" or record["config"]["model"]["trained"]
+            if record["feature_precision"] and not had_no_choice:
+                return str(record["feature_precision"])
     return None
 
 
@@ -42,6 +49,10 @@ def settle_precision(results: Path, proposal: str) -> str:
     return str(noted_precision(results))
 
 
-def encoding_precision(model: ModelSettings, requested: str, device: torch.device, results: Path) -> str:
-    """For a run whose `training.precision` is `requested`."""
-    return "fp32" if is_always_fp32(model, requested) else settle_precision(results, fastest_precision(device))
+def encoding_precision(
+    model: ModelSettings, requested: str, device: torch.device, results: Path, doubt: str = ""
+) -> str:
+    """For a run whose `training.precision` is `requested`. `doubt` is why this GPU failed its check, if it did."""
+    if is_always_fp32(model, requested):
+        return "fp32"
+    return settle_precision(results, "fp32" if doubt and device.type == "cuda" else fastest_precision(device))

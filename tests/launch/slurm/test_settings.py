@@ -84,6 +84,12 @@ def test_prepare_and_report_ask_for_no_gpu_and_may_go_elsewhere():
     assert not [line for line in lines if "gpu" in line]
 
 
+def test_resources_add_up_and_a_job_with_no_gpu_keeps_the_others():
+    table = {"gres": "gpu:a100:2,lscratch:50", "options": {"gres": "gpumem:20g"}}
+    assert "gres=gpu:a100:2,lscratch:50,gpumem:20g" in header(**table)
+    assert "gres=lscratch:50" in header(trains=False, **table)
+
+
 def test_ntasks_and_srun_can_be_left_out_or_extended():
     assert "--ntasks=" not in script_text(options={"ntasks": False, "ntasks-per-node": 1})
     arguments = ["--gpu-bind=none", "--comment=a; b"]
@@ -191,9 +197,11 @@ def test_a_large_encoder_on_a_cpu_may_requeue_more_often(sweep, capsys, words, h
 @pytest.mark.parametrize(("device", "on_a_gpu"), [(None, {"encode"}), ("cuda", {"encode", "train"})])
 def test_a_frozen_suite_asks_for_a_gpu_only_to_encode_unless_the_user_names_it(sweep, device, on_a_gpu):
     overrides = ["model.frozen=true", "slurm.partition=gpu", "slurm.cpu_jobs.partition=cpu"]
+    overrides += ["slurm.time=600", "slurm.cpu_jobs.time=10"]
     options = RunOptions(suite=str(sweep.suite), methods=["rwg"], launcher="slurm", device=device, overrides=overrides)
     launch = plan_launch(options)
     for kind in ("prepare", "encode", "train", "report"):
         asked = script.parameters_of(launch, kind, "job", "")["additional_parameters"]
         assert ("gpus-per-node" in asked, asked["partition"]) == ((True, "gpu") if kind in on_a_gpu else (False, "cpu"))
+        assert script.parameters_of(launch, kind, "job", "")["time"] == (600 if kind in ("encode", "train") else 10)
     assert script.worker_devices(launch, "train") == ["cuda:0" if device else "cpu"]
