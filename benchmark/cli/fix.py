@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--encoder", metavar="NAME", help="the pretrained encoder (default: timm:resnet50.a1_in1k)")
     add("--text-encoder", metavar="NAME|none", help="guesses and reads words (default: SigLIP, 0.8 GB)")
     add("--cache", metavar="DIR", help="for decoded images and features (default: OUT/.cache)")
+    parser.epilog = "Without --model, --size is the images' usual one, at most 224, and --crop is none."
     add_subject_options(parser, without=("score-column", "text-column"))
 
 

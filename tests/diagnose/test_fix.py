@@ -22,7 +22,9 @@ import shortcut_bench as sb
 from shortcut_bench.cli import main
 from shortcut_bench.diagnose.discover import views
 from shortcut_bench.diagnose.fix import attribute, heads, start
-from shortcut_bench.diagnose.fix.findings import scores_of
+from shortcut_bench.diagnose.fix.answers import read_answers
+from shortcut_bench.diagnose.fix.findings import Fix, scores_of
+from shortcut_bench.diagnose.subject import examining
 
 CLASSES = np.array(["<b>cat", "dog"])
 OFFLINE = {"encoder": "conv", "text_encoder": None, "size": 8, "ask": False}
@@ -60,6 +62,16 @@ def true_worst_group(file="fixed/model.pt2"):
     images = torch.from_numpy(drawn(labels, marks, seed=2)).permute(0, 3, 1, 2) / 255
     right = torch.export.load(file).module()(images).argmax(1).numpy() == labels
     return pd.Series(right).groupby([labels, marks]).mean().min()
+
+
+def scored(before, after):
+    """From how many of each group's hundred images each model gets right."""
+    labels, values = np.arange(400) // 200, np.arange(400) // 100 % 2
+    logits = {
+        model: torch.eye(2)[np.where(np.arange(400) % 100 < np.repeat(rights, 100), labels, 1 - labels)]
+        for model, rights in (("before", before), ("after", after))
+    }
+    return scores_of(logits, labels, values, np.arange(400), [["a", "b"], ["c", "d"]])
 
 
 @pytest.fixture(autouse=True)
@@ -120,19 +132,30 @@ def test_the_users_model_gets_a_new_last_layer_and_is_itself_left_alone(truth):
     found = sb.fix("photos", model=model, labels=truth[:150], encoder="none", text_encoder=None)
     worst = found.scores.query("group == 'worst group'").set_index("model")["accuracy"]
     assert worst["before"] == 0 and found.fixed and true_worst_group() > 0.7
+    assert "trained on these images" in found.warnings[0]
+    for split in ("train", "test"):
+        with pytest.raises(sb.InputError, match="too few images are marked val"):
+            sb.fix(truth.assign(part=split), images="photos", split_column="part", model=model, encoder="none")
     assert model[1].weight.requires_grad and model[1].weight.count_nonzero() == 1
 
 
 @pytest.mark.slow
-def test_test_images_teach_nothing(truth):
-    truth["split"] = np.where(np.arange(len(truth)) < 600, "train", "test")
+def test_test_images_teach_nothing():
+    truth = write_photos(lambda labels, draws: labels ^ (draws < 0.1), count=1200)
+    truth["split"] = np.where(np.arange(len(truth)) < 1000, "train", "test")
     options = {"images": "photos", "split_column": "split", **OFFLINE}
     first = sb.fix(truth, out="first", labels=truth, **options)
-    truth.loc[600:, ["label", "group"]] = truth.loc[600:, ["label", "group"]].sample(frac=1, random_state=0).to_numpy()
+    truth.loc[1000:, ["label", "group"]] = (
+        truth.loc[1000:, ["label", "group"]].sample(frac=1, random_state=0).to_numpy()
+    )
     second = sb.fix(truth, out="second", labels=truth, **options)
     (held_out, test), (same, other) = (dict(list(each.scores.groupby("images"))).values() for each in (first, second))
     assert first.fixed and held_out.equals(same) and not test.equals(other)
     assert true_worst_group("first/model.pt2") == true_worst_group("second/model.pt2")
+
+    assert not sb.fix(truth, out="first", labels=truth[1000:], **options).fixed
+    (earlier,) = Path("first").glob("model.pt2.*.earlier")
+    assert true_worst_group(earlier.rename("earlier.pt2")) == true_worst_group("second/model.pt2")
 
 
 @pytest.mark.slow
@@ -235,6 +258,22 @@ def test_bad_input_is_refused_before_any_image_is_encoded(table, words, said, ca
     assert said in capsys.readouterr().err
 
 
+def test_answers_find_files_with_odd_spaces_and_accents():
+    write_photos(lambda labels, draws: labels, count=4)
+    names = ["dog/shot 9.41\u202fAM.png", "dog/cafe\u0301  2.png"]
+    for old, new in zip(("dog/1.png", "dog/3.png"), names, strict=True):
+        Path("photos", old).rename(Path("photos", new))
+    pd.DataFrame({"file": [*names, "0.png"], "group": ["a", "b", "?"]}).to_csv("labels.csv", index=False)
+    with examining(None, {"images": "photos"}, needs_scores=False) as subject:
+        assert read_answers("labels.csv", subject) == {3: "a", 2: "b", 0: ""}
+
+
+@pytest.mark.parametrize(("after", "has_answers", "fixed"), [(55, False, False), (55, True, True), (70, False, True)])
+def test_with_no_answers_the_worst_group_must_beat_chance_too(after, has_answers, fixed):
+    scores = scored((70, 10, 70, 70), [after] * 4)
+    assert Fix(scores, None, pd.DataFrame({"label": [0, 1]}), Path(), has_answers).fixed == fixed
+
+
 def test_a_file_of_the_users_is_not_replaced():
     write_photos(lambda labels, draws: labels, count=8)
     Path("fixed").mkdir()
@@ -269,10 +308,4 @@ def test_a_head_never_scores_a_patient_that_it_trained_on():
     [((90, 90, 90, 90), True), ((100, 53, 100, 100), False), ((75, 75, 75, 75), False), ((100, 95, 50, 100), False)],
 )
 def test_better_takes_a_surely_better_worst_group_and_no_lower_mean(after, is_better):
-    labels, values = np.arange(400) // 200, np.arange(400) // 100 % 2
-
-    def logits(rights):
-        return torch.eye(2)[np.where(np.arange(400) % 100 < np.repeat(rights, 100), labels, 1 - labels)]
-
-    both = {"before": logits((100, 50, 100, 100)), "after": logits(after)}
-    assert scores_of(both, labels, values, np.arange(400), [["a", "b"], ["c", "d"]]).is_better == is_better
+    assert scored((100, 50, 100, 100), after).is_better == is_better

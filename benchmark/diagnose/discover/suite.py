@@ -1,6 +1,7 @@
 """images.csv, and mend.toml: a suite that refits the model's last layer on the groups in that table."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,9 @@ def files_of(subject: Subject) -> pd.Series:
     """As images.csv names them."""
     if folder := folder_of(subject):
         return pd.Series([_from(folder, path) for path in subject.rows.inputs], dtype=object)
-    return pd.Series([f"{COPIES}/{number}.png" for number in range(len(subject.rows.table))], dtype=object)
+    # With its checksum, a name never stands for another image once the table is sorted anew.
+    sums = (zlib.crc32(getattr(image, "content", b"")) for image in subject.rows.inputs)
+    return pd.Series([f"{COPIES}/{number}-{own:08x}.png" for number, own in enumerate(sums)], dtype=object)
 
 
 def images_table(viewer: Viewer, result: Search, splits: np.ndarray | None) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import absolute
-from shortcut_bench.datasets.reading.cells import blanks_among, likeness, refuse
+from shortcut_bench.datasets.reading.cells import blanks_among, likeness, refuse, tidied
 from shortcut_bench.datasets.reading.tables import Sheet
 from shortcut_bench.diagnose.discover.suite import files_of, folder_of
 from shortcut_bench.diagnose.subject import Subject
@@ -24,12 +24,13 @@ MOST_VALUES = 9
 def read_answers(source: Any, subject: Subject, is_ours: bool = False) -> Answers:
     """From a file or a DataFrame. Our own may have just been begun, and only its empty cells stand for no value."""
     sheet = Sheet(source if isinstance(source, pd.DataFrame) else absolute(source), what="the table of labels")
-    table = sheet.read({"file": "", "group": ""})
+    table = sheet.read({"file": "", "group": ""}, as_they_are=["file"])
     rows, groups = _rows_named(table["file"], sheet.folder, subject), table["group"]
     cure = "Give --out another folder" if is_ours else "Give its path from the images' folder"
     refuse(table["file"], rows < 0, "which is not exactly one of the images", f"{cure}, or delete the row.")
     if not is_ours:
-        groups = groups.mask(groups.isin(blanks_among(groups.unique(), and_programs=True)), "")
+        is_blank = groups.isin(blanks_among(groups.unique(), and_programs=True))
+        groups = groups.mask(is_blank | groups.str.casefold().isin(["?", "n/a", "cannot tell"]), "")
     cause = "but an earlier row gives that image another group"
     refuse(groups, groups != groups.groupby(rows).transform("first"), cause, "Keep one row for each image.")
     spellings = groups.groupby(groups.map(likeness).to_numpy()).transform("first")
@@ -45,13 +46,15 @@ def read_answers(source: Any, subject: Subject, is_ours: bool = False) -> Answer
 def _rows_named(cells: pd.Series, home: Path, subject: Subject) -> np.ndarray:
     """-1 for none. A path starts from the images' folder, the table's or this one; a unique file name will do too."""
     files, folder = files_of(subject), folder_of(subject) or home
-    row_of = {os.path.normpath(folder / file): row for row, file in enumerate(files)}
-    names = Counter(Path(file).name for file in files)
-    row_of |= {name: row for row, file in enumerate(files) if names[name := Path(file).name] == 1}
+    paths = [os.path.normpath(folder / file) for file in files]
+    row_of: dict[str, int] = {}
+    for names in ([Path(path).name for path in paths], list(map(tidied, paths)), paths):
+        counts = Counter(names)
+        row_of |= {name: row for row, name in enumerate(names) if counts[name] == 1}
 
     def row_named(cell: str) -> int:
-        paths = [cell, cell.replace("\\", "/")]
-        readings = [os.path.normpath(start / path) for start in (folder, home, Path.cwd()) for path in paths]
-        return next((row_of[each] for each in [*readings, cell] if each in row_of), -1)
+        spellings = [cell, tidied(cell).replace("\\", "/")]
+        readings = [os.path.normpath(start / path) for start in (folder, home, Path.cwd()) for path in spellings]
+        return next((row_of[each] for each in [*readings, *spellings] if each in row_of), -1)
 
-    return np.array(list(map(row_named, cells)))
+    return np.array([row_named(str(cell)) for cell in cells])

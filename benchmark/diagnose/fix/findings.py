@@ -15,6 +15,7 @@ from shortcut_bench.selection.metrics import group_codes, mean_group_accuracy, o
 from shortcut_bench.store.record import Predictions
 
 BEFORE, AFTER, WORST, AVERAGE = "before", "after", "worst group", "average"
+RETRAINED = "The model is retrained."
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Scores:
     lines: list[tuple[str, int, dict[str, Estimate]]]
     """The worst group, the average and then each group: its name, its size, and each model's accuracy."""
     is_better: bool
+    has_tiny_groups: bool
 
 
 def scores_of(
@@ -43,10 +45,10 @@ def scores_of(
     for (label, value), size in zip(sample.group_keys, sample.groups.examples.tolist(), strict=True):
         lines.append((names[label][value], size, {model: own[label, value] for model, own in groups.items()}))
     if AFTER not in seen:
-        return Scores(lines, False)
+        return Scores(lines, False, not is_counted.all())
     (test,) = compare({model: found[1] for model, found in worst.items()}, [(AFTER, BEFORE)])
     before, after = (mean_group_accuracy(counted[model]) for model in (BEFORE, AFTER))
-    return Scores(lines, test.difference > 0 and test.p / 2 <= LEVEL and after >= before)
+    return Scores(lines, test.difference > 0 and test.p / 2 <= LEVEL and after >= before, not is_counted.all())
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Fix:
     images: pd.DataFrame
     """As images.csv."""
     out: Path
+    has_answers: bool
     groups_from: str = ""
     """Where the groups come from. Empty if there are none."""
     needs: str = ""
@@ -64,7 +67,9 @@ class Fix:
 
     @property
     def fixed(self) -> bool:
-        return self.held_out.is_better
+        """With no answers, "groups" that only sort the model's mistakes would gain too, but only up to chance."""
+        worst, chance = self.held_out.lines[0][2], 100 / self.images["label"].nunique()
+        return self.held_out.is_better and (self.has_answers or (worst[AFTER].low or 0) > chance)
 
     @property
     def answer(self) -> str:
@@ -72,8 +77,9 @@ class Fix:
         if AFTER not in worst:
             return f"The plain model is kept. It is right on {average[BEFORE].mean:.1f}% of held-out images."
         changes = (f"from {each[BEFORE].mean:.1f} to {each[AFTER].mean:.1f}%" for each in (worst, average))
-        verdict = "The model is retrained." if self.fixed else "Retraining was not shown to help, so it is not used."
-        return "{} On held-out images the worst group went {}, and the average {}.".format(verdict, *changes)
+        verdict = RETRAINED if self.fixed else "Retraining was not shown to help, so it is not used."
+        among = f" of {FEWEST_IN_A_GROUP} images or more" if self.held_out.has_tiny_groups else ""
+        return "{} On held-out images the worst group{} went {}, and the average {}.".format(verdict, among, *changes)
 
     @property
     def scores(self) -> pd.DataFrame:

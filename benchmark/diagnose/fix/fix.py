@@ -8,7 +8,7 @@ from typing import Any
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError, check_count
-from shortcut_bench.core.files import write_atomically
+from shortcut_bench.core.files import set_aside, write_atomically
 from shortcut_bench.core.folders import Where, absolute
 from shortcut_bench.core.machine import limiting_threads
 from shortcut_bench.core.overwriting import check_outputs, opens_with
@@ -22,7 +22,7 @@ from shortcut_bench.diagnose.discover.search import Search, search
 from shortcut_bench.diagnose.discover.words import NONE, WORDS, guessed_words
 from shortcut_bench.diagnose.fix.answers import MOST_VALUES, Answers, read_answers
 from shortcut_bench.diagnose.fix.attribute import Attributes
-from shortcut_bench.diagnose.fix.findings import Fix
+from shortcut_bench.diagnose.fix.findings import RETRAINED, Fix
 from shortcut_bench.diagnose.fix.heads import FEWEST_IN_A_GROUP
 from shortcut_bench.diagnose.fix.labelling import ANSWERS, Interview, serve
 from shortcut_bench.diagnose.fix.retraining import Retrained, retrained
@@ -39,6 +39,7 @@ _NEEDS = (
     "To go further, say what the shortcut is. Run this in a terminal and label images on its page, or give --words "
     f"with a sentence for each value, or fill in {TO_LABEL} and give it as --labels."
 )
+_MORE_IMAGES = "If this attribute is a shortcut, more images of the smallest groups would help to show a gain."
 
 
 @limiting_threads(1, "blas")
@@ -91,14 +92,17 @@ def fix(
         say("Checking the model on held-out images, and writing it.")
         new = retrained(start, attributes.spread(answers) if any(answers.values()) else attributes.clear, answers)
         found = _findings(new, attributes.search, answers, words, out)
-        write_atomically(out / MODEL, start.exported(new.layer if found.fixed else None))
+        model = start.exported(new.layer if found.fixed else None)
+        if not found.fixed and _holds_a_retrained_model(out):
+            found.warnings.append(f"The earlier, retrained model is kept as {set_aside(out / MODEL, 'earlier').name}.")
         if suite.folder_of(subject) is None:
             suite.copy_out_of_table(start.viewer.model, found.images["file"].tolist(), out)
-        if found.needs and not (out / TO_LABEL).exists():
+        if found.needs == _NEEDS and not (out / TO_LABEL).exists():
             questions = found.images.loc[attributes.questions({}, budget), ["file"]]
             write_atomically(out / TO_LABEL, suite.images_csv(questions.assign(group="")))
         found.warnings += write_correctable(out, {IMAGES: suite.images_csv(found.images)})
         write_atomically(out / PAGE, _page(PAGE, **shown, found=found, fewest=FEWEST_IN_A_GROUP))
+        write_atomically(out / MODEL, model)
     return found
 
 
@@ -137,14 +141,15 @@ def _slices_shown(start: Start, found: Search, text_encoder: str | None, private
 def _findings(new: Retrained, searched: Search, answers: Answers, words: tuple[str, ...], out: Path) -> Fix:
     start, given = new.start, [row for row, value in answers.items() if value]
     rows, on_test = start.subject.rows, new.scores(new.test_rows) if len(new.test_rows) else None
-    found = Fix(new.scores(searched.rows), on_test, new.images([] if words else given), out)
+    found = Fix(new.scores(searched.rows), on_test, new.images([] if words else given), out, bool(given))
     found.notes = [*start.notes, *map(str, rows.notes), *start.division.notes]
     found.warnings = [*map(str, rows.warnings), *start.warnings, *searched.warnings]
-    found.needs = "" if new.names and (given or found.fixed) else _NEEDS
+    found.needs = "" if found.fixed else _MORE_IMAGES if new.names and given else _NEEDS
     if rare := [f"({name})" for name in new.rare_groups()]:
         found.warnings.append(f"These groups have too few images to say how either model does on them: {some(rare)}.")
     if not new.names:
-        found.warnings += ["The answers show only one value of the shortcut, so there are no groups."] if given else []
+        if given:
+            found.warnings.append("The labelled images that are trained on show under two values of the shortcut.")
     elif words:
         found.groups_from = f"All groups are model-labelled: {len(given):,} by your words, and the rest from those."
     elif given:
@@ -156,10 +161,14 @@ def _findings(new: Retrained, searched: Search, answers: Answers, words: tuple[s
 
 
 def _is_ours(path: Path) -> bool:
-    """Beside our page, a table that the user may have edited counts too, since that is set aside."""
-    if path.name == IMAGES and path.with_name(PAGE).is_file():
-        path = path.with_name(PAGE)
-    return opens_with("file,label,before,")(path) or has_title(path, "Before and after") or is_an_export(path)
+    """Beside our page, the table counts even if the user has edited it, since it is then set aside."""
+    if not (page := path.with_name(PAGE)).is_file() or not has_title(page, "Before and after"):
+        return path.name == IMAGES and opens_with("file,label,before,")(path)
+    return path.name != MODEL or is_an_export(path)
+
+
+def _holds_a_retrained_model(out: Path) -> bool:
+    return (out / MODEL).exists() and (out / PAGE).exists() and RETRAINED.encode() in (out / PAGE).read_bytes()
 
 
 def _page(name: str, **parts: Any) -> str:

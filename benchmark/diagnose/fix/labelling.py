@@ -48,8 +48,9 @@ class Interview:
         self._choose()
 
     def reply(self, message: Message) -> dict[str, Any]:
-        if message.names is not None and not any(self.answers.values()):
+        if message.names is not None:
             names = [as_cell(name) for name in map(tidied, message.names) if name]
+            names += sorted(set(self.answers.values()) - {"", *names})
             if not 2 <= len(set(map(likeness, names))) == len(names) <= MOST_VALUES:
                 raise InputError(f"Give 2 to {MOST_VALUES} different values, one on each line.")
             write_atomically(self._out / _NAMES, json.dumps(names))

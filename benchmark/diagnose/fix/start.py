@@ -14,6 +14,7 @@ from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.decoding import decoded
 from shortcut_bench.datasets.reading.images import as_shown, shape_of
 from shortcut_bench.datasets.reading.unreadable import Unreadable
+from shortcut_bench.datasets.splits.image_list import TRAINING, VALIDATING
 from shortcut_bench.diagnose.discover.discover import ENCODER, check_order, encoder_for
 from shortcut_bench.diagnose.discover.search import at_threshold, divided
 from shortcut_bench.diagnose.discover.views import PRETRAINED, Seen, Viewer, with_features
@@ -32,7 +33,8 @@ DEFAULT_ENCODER, _ENCODER_SIDES, _IMAGES_MEASURED = "timm:resnet50.a1_in1k", (12
 class _UsersModel(nn.Module):
     def __init__(self, scorer: Scorer, head: nn.Linear | None, subject: Subject) -> None:
         super().__init__()
-        self.scorer, self.head, self._subject, self._with_features = scorer, head, subject, with_features(scorer)
+        self.scorer = deepcopy(scorer)  # Exporting moves and freezes it.
+        self.head, self._subject, self._with_features = head, subject, with_features(self.scorer)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.head is None:
@@ -46,6 +48,7 @@ class Start:
         self.subject, model = subject, _loaded(subject)
         self.notes, self.warnings = list(model.notes), list[str]()
         if model.scorer:
+            _exported(_UsersModel(model.scorer, None, subject), model)  # A failure must not wait for the labelling.
             frozen = encoder_for(model, encoder or ENCODER, cache, self.notes)
         else:
             channels, side, _ = shape_of(model.preprocessing)
@@ -57,6 +60,9 @@ class Start:
         may_use_train = "split" in subject.rows.table and (unseen or not model.scorer)
         self.division = divided(model, may_use_train, np.load(folder / "contents.npy"))
         rows, classes = self.division.searched, subject.rows.classes
+        _check_splits(subject, rows, may_use_train)
+        if model.scorer and not unseen and "split" not in subject.rows.table:
+            self.warnings.append("If your model was trained on these images, its figures are too high. Give it others.")
         labels, units = subject.rows.labels[rows], self.division.units[rows]
         if few := [name for at, name in enumerate(classes) if len(np.unique(units[labels == at])) < FOLDS]:
             raise InputError(
@@ -79,14 +85,14 @@ class Start:
 
     def exported(self, head: nn.Linear | None) -> bytes:
         """The plain model, or else the same with this last layer."""
-        model, encoder, classes = self.viewer.model, self.viewer.encoder, self.subject.rows.classes
+        model, encoder = self.viewer.model, self.viewer.encoder
         if self._plain and encoder:
             resize = nn.Upsample(encoder.shape[1:], mode="bilinear")
             network: nn.Module = nn.Sequential(resize, encoder.network, head or self._plain.layer)
         else:
             assert model.scorer
             network = _UsersModel(model.scorer, head, self.subject)
-        return exported(network, shape_of(model.preprocessing), classes, model.preprocessing)
+        return _exported(network, model)
 
     def _with_own(self, seen: Seen) -> Seen:
         """Our head's features are its own, and the search trusts those less than another encoder's."""
@@ -95,20 +101,34 @@ class Start:
         return replace(seen, own=self.viewer.points(PRETRAINED, seen)[0], encoder_keys=[])
 
 
+def _exported(network: nn.Module, model: LoadedModel) -> bytes:
+    return exported(network, shape_of(model.preprocessing), model.subject.rows.classes, model.preprocessing)
+
+
+def _check_splits(subject: Subject, rows: np.ndarray, may_use_train: bool) -> None:
+    """`discover` searches other splits where it must. They may not be trained on."""
+    allowed = [VALIDATING, *([TRAINING] if may_use_train else [])]
+    if "split" in subject.rows.table and not subject.rows.table["split"].iloc[rows].isin(allowed).all():
+        cure = "" if may_use_train else " If your model has not seen those marked train, add --unseen."
+        raise InputError(
+            f"too few images are marked {'train or ' if may_use_train else ''}val, and test ones are never trained on."
+            f"\nMark more as val, or give a folder with no splits.{cure}"
+        )
+
+
 def _loaded(subject: Subject) -> LoadedModel:
     """Our own model gets whole images, since a crop may cut a stamp off, at their usual size but at most 224."""
     model = load_model(subject)
     if model.scorer:
         if last_layer_of(model.scorer) is None:
             raise InputError("the model does not end in an nn.Linear, which `fix` retrains.\nLeave --model out.")
-        # Exporting moves and freezes a model, and a module that the user gave is still theirs.
-        return replace(model, scorer=deepcopy(model.scorer))
+        return model
     if subject.scores.threshold is not None or subject.scores.score_column:
         raise InputError("--threshold and --score-column are about a model of yours.\nGive --model, or leave them out.")
     reading = model.preprocessing | ({} if "crop" in subject.stated else {"crop": "none"})
     if "size" not in subject.stated:
         sides = []
-        for image in islice(subject.rows.inputs, _IMAGES_MEASURED):
+        for image in islice(subject.rows.inputs, 0, None, len(subject.rows.table) // _IMAGES_MEASURED + 1):
             with suppress(Unreadable):  # Decoding lists all such images.
                 sides.append(max(as_shown(image, reading).size))
         reading["height"] = reading["width"] = min(int(np.median(sides)), _ENCODER_SIDES[1])
