@@ -145,9 +145,8 @@ def test_test_images_teach_nothing():
     truth["split"] = np.where(np.arange(len(truth)) < 1000, "train", "test")
     options = {"images": "photos", "split_column": "split", **OFFLINE}
     first = sb.fix(truth, out="first", labels=truth, **options)
-    truth.loc[1000:, ["label", "group"]] = (
-        truth.loc[1000:, ["label", "group"]].sample(frac=1, random_state=0).to_numpy()
-    )
+    shuffled = truth.loc[1000:, ["label", "group"]].sample(frac=1, random_state=0)
+    truth.loc[1000:, ["label", "group"]] = shuffled.to_numpy()
     second = sb.fix(truth, out="second", labels=truth, **options)
     (held_out, test), (same, other) = (dict(list(each.scores.groupby("images"))).values() for each in (first, second))
     assert first.fixed and held_out.equals(same) and not test.equals(other)
