@@ -42,6 +42,9 @@ class Search:
     """Why the attribute may be no shortcut."""
     warnings: list[str]
 
+    def own_values(self, rule: Rule) -> Tensor:
+        return rule.values_of(self.searched.views[rule.view], self.searched.labels)
+
     def values_of(self, rule: Rule, viewer: Viewer, seen: Seen, labels: Tensor) -> Tensor:
         """For images that were not searched."""
         pairs = zip(viewer.points(rule.view, seen), self.directions[rule.view], strict=True)
@@ -132,7 +135,7 @@ def answers_and_values(viewer: Viewer, result: Search) -> np.ndarray:
     labels, rule = torch.from_numpy(subject.rows.labels), result.attribute[0].rule if result.attribute else None
     answers, values = found = np.zeros((2, len(labels)), np.int64)
     answers[result.rows] = searched.logits.argmax(1).numpy()
-    values[result.rows] = rule.values_of(searched.views[rule.view], searched.labels).numpy() if rule else 0
+    values[result.rows] = result.own_values(rule).numpy() if rule else 0
     others = np.setdiff1d(np.arange(len(labels)), result.rows)
     for part in (others[start : start + _IMAGES_AT_ONCE] for start in range(0, len(others), _IMAGES_AT_ONCE)):
         seen = viewer.see(part, "Labelling the other splits", bool(rule and rule.view == PRETRAINED))

@@ -57,9 +57,14 @@ def find_slices(searched: Searched, advance: Callable[[], None] = lambda: None) 
     return found, False
 
 
+def shared_rules(found: list[Slice]) -> list[Rule]:
+    """Those that some class fails on, and whose values look the same in every class."""
+    return list(dict.fromkeys(each.rule for each in found if each.flagged and each.rule.is_shared))
+
+
 def sides_of_an_attribute(found: list[Slice]) -> list[Slice]:
     """The slices of the first rule that some class fails on, and whose values occur in more than one class."""
-    for rule in dict.fromkeys(each.rule for each in found if each.flagged and each.rule.is_shared):
+    for rule in shared_rules(found):
         if len(sides := [each for each in found if each.rule is rule]) > 1:
             return sides
     return []

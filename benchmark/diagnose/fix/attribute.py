@@ -12,6 +12,7 @@ from shortcut_bench.core.console import counting
 from shortcut_bench.core.data import NO_GROUP
 from shortcut_bench.diagnose.discover.rules import Rule
 from shortcut_bench.diagnose.discover.search import Search, doubt_about
+from shortcut_bench.diagnose.discover.slices import shared_rules
 from shortcut_bench.diagnose.discover.views import Seen, Viewer
 from shortcut_bench.diagnose.discover.words import Describer
 from shortcut_bench.diagnose.fix.answers import Answers
@@ -38,7 +39,7 @@ class Attributes:
     @cached_property
     def clear(self) -> Attribute | None:
         """What the search found, if it is either there or not, and something else tells the classes apart."""
-        for rule in self._rules:
+        for rule in shared_rules(self.search.slices):
             if not doubt_about(self.search.searched, rule):
                 names = rule.value_names(self.viewer.model.subject.rows.classes)
                 return self._by_rule(rule, names, torch.arange(len(names)))
@@ -49,7 +50,7 @@ class Attributes:
         names = self._teach(answers)
         if not (spreader := self._spreader).has_learnt:
             return None
-        for rule in self._rules:
+        for rule in shared_rules(self.search.slices):
             if (meanings := _meanings(rule, spreader.answers, spreader.labels)) is not None:
                 return self._by_rule(rule, names, meanings)
         return Attribute(names, spreader.own_values(), lambda seen, labels: spreader.values(self._points(seen), labels))
@@ -82,29 +83,30 @@ class Attributes:
         spreader.learn(torch.from_numpy(asked), torch.tensor(values, dtype=torch.int64))
         return names
 
-    @property
-    def _rules(self) -> list[Rule]:
-        return list(dict.fromkeys(each.rule for each in self.search.slices if each.flagged and each.rule.is_shared))
-
     def _by_rule(self, rule: Rule, names: list[str], meanings: Tensor) -> Attribute:
-        searched, values_of = self.search.searched, partial(self.search.values_of, rule, self.viewer)
-        values = rule.values_of(searched.views[rule.view], searched.labels)
+        values, values_of = self.search.own_values(rule), partial(self.search.values_of, rule, self.viewer)
         return Attribute(names, meanings[values], lambda seen, labels: meanings[values_of(seen, labels)])
 
     @cached_property
     def _spreader(self) -> Spreader:
         searched = self.search.searched
         generator = torch.Generator().manual_seed(0)
-        return Spreader(self._points(self.seen), searched.labels, searched.logits.shape[1], generator)
+        return Spreader(self._joined(self._own_views), searched.labels, searched.logits.shape[1], generator)
 
     def _points(self, seen: Seen) -> Tensor:
+        return self._joined(self._views(seen))
+
+    def _joined(self, views: list[Tensor]) -> Tensor:
         """Every view, each with the same spread, since a stamp may show in only one."""
-        return torch.cat([self.viewer.points(view, seen)[0] / spread for view, spread in self._spreads.items()], 1)
+        spreads = [own.var(0).sum().sqrt().clamp_min(1e-12) for own in self._own_views]
+        return torch.cat([view / spread for view, spread in zip(views, spreads, strict=True)], 1)
+
+    def _views(self, seen: Seen) -> list[Tensor]:
+        return [self.viewer.points(view, seen)[0] for view in self.search.directions]
 
     @cached_property
-    def _spreads(self) -> dict[str, Tensor]:
-        variances = {view: self.viewer.points(view, self.seen)[0].var(0).sum() for view in self.search.directions}
-        return {view: variance.sqrt().clamp_min(1e-12) for view, variance in variances.items()}
+    def _own_views(self) -> list[Tensor]:
+        return self._views(self.seen)
 
 
 def _meanings(rule: Rule, answers: Tensor, labels: Tensor) -> Tensor | None:

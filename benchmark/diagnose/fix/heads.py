@@ -56,7 +56,7 @@ class Heads:
                 held_out[~own] = points[~own] @ weights[fold]
             right = (torch.bincount(groups, (held_out.argmax(1) == self.labels).float()) / sizes)[counted]
             tried.append((float(right.min() + right.mean()), torch.stack(list(weights.values())).mean(0), held_out))
-            if tried[-1][0] < tried[-2:][0][0]:  # Weaker penalties take longer.
+            if len(tried) > 1 and tried[-1][0] < tried[-2][0]:  # Weaker penalties take longer.
                 break
         _, mean, held_out = max(tried, key=lambda each: each[0])
         layer, weight = nn.Linear(len(along), self.n_classes), (along @ mean[:-1]).T

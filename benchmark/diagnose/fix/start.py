@@ -48,7 +48,8 @@ class Start:
         self.subject, model = subject, _loaded(subject)
         self.notes, self.warnings = list(model.notes), list[str]()
         if model.scorer:
-            _exported(_UsersModel(model.scorer, None, subject), model)  # A failure must not wait for the labelling.
+            # Now, so that a failure does not wait for the labelling.
+            self._as_given = _exported(_UsersModel(model.scorer, None, subject), model)
             frozen = encoder_for(model, encoder or ENCODER, cache, self.notes)
         else:
             channels, side, _ = shape_of(model.preprocessing)
@@ -89,6 +90,8 @@ class Start:
         if self._plain and encoder:
             resize = nn.Upsample(encoder.shape[1:], mode="bilinear")
             network: nn.Module = nn.Sequential(resize, encoder.network, head or self._plain.layer)
+        elif head is None:
+            return self._as_given
         else:
             assert model.scorer
             network = _UsersModel(model.scorer, head, self.subject)

@@ -8,7 +8,7 @@ from shortcut_bench.reporting.escaping import plain
 
 
 def template(folder: Path, name: str) -> jinja2.Template:
-    """It may include this folder's style sheet and script, and by its path a page beside `folder`."""
+    """It may include this folder's opening, style sheet and script, and by its path a page beside `folder`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([folder, folder.parent, Path(__file__).parent]),
         autoescape=True,
