@@ -34,7 +34,7 @@ from shortcut_bench.datasets.splits.split_plan import SplitPlan, plan_drawn_spli
 from shortcut_bench.store.cache.arrays import Writer, cached, verified
 from shortcut_bench.store.cache.gathering import fits_in_memory
 
-VERSION = 2
+VERSION = 3
 """Raised when the same sources and shortcuts come to give other splits, or another description of them."""
 
 Table = dict[str, Any]

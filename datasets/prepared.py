@@ -20,6 +20,9 @@ from shortcut_bench.datasets.splits.image_list import ImageList
 from shortcut_bench.datasets.splits.split_plan import Selection, SplitPlan
 from shortcut_bench.store.cache.arrays import Digests, Writer, digests_of, read_chunks
 
+_IMAGES_MEASURED = 500
+_LISTED = ("labels", "shortcuts", "image_ids", "patient_ids")
+
 
 @dataclass(frozen=True)
 class Written:
@@ -28,6 +31,7 @@ class Written:
     """Of every array of every split as a run reads it, however it is stored."""
     indexed_file: str | None
     """The file that the splits' rows point into, from the cache's `data` folder. None if the splits hold pixels."""
+    brightness: list[int]
 
 
 def write_splits(
@@ -54,7 +58,7 @@ def write_splits(
                 )
             yield chunk
 
-    digests = {}
+    digests: dict[str, Digests] = {}
     for name, selection in plan.splits.items():
         rows = selection.rows
         if isinstance(kind, Shortcut):
@@ -70,10 +74,19 @@ def write_splits(
             ("weights", np.ones(len(rows)) if selection.weights is None else selection.weights),
         ):
             digests[f"{name}.{column}"] = writer.save(f"{name}.{column}", array)
+    brightness = [] if image_list.source.private else _brightness(pixels, plan.splits[TRAIN].rows)
     if isinstance(kind, Shortcut):
-        return Written(shapes[0], digests, None)
+        return Written(shapes[0], digests, None, brightness)
     writer.depend_on(pixels.parent)
-    return Written(np.load(pixels, mmap_mode="r").shape[1:], digests, f"{pixels.parent.name}/{pixels.name}")
+    return Written(np.load(pixels, mmap_mode="r").shape[1:], digests, f"{pixels.parent.name}/{pixels.name}", brightness)
+
+
+def _brightness(pixels: Path, rows: np.ndarray) -> list[int]:
+    """Before any shortcut is drawn. Features and texts have none."""
+    if np.load(pixels, mmap_mode="r").ndim < 4:
+        return []
+    chunks = read_chunks(pixels, rows[:: -(-len(rows) // _IMAGES_MEASURED)])
+    return [round(mean) for chunk in chunks for mean in chunk.mean(axis=(1, 2, 3)).tolist()]
 
 
 def open_splits(folder: Path, names: Iterable[str], indexed_file: str | None) -> dict[str, Examples]:
@@ -125,6 +138,8 @@ def summarise(
         notes=as_sentences(notes),
         split_notes=plan.split_notes,
         split_digests={name: digest([written.digests[f"{name}.images"], grid[0], scaling]) for name in counts},
+        example_digests={name: digest([written.digests[f"{name}.{each}"] for each in _LISTED]) for name in counts},
+        brightness=written.brightness,
         whole_validation=plan.whole_validation,
         balanced_validation=plan.balanced_validation,
         parts=plan.parts,

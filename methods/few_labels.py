@@ -16,6 +16,7 @@ from shortcut_bench.core.needs import INFERRED_GROUPS, Need
 from shortcut_bench.core.settings import Count, NonNegative
 from shortcut_bench.core.task import InferredGroups, Split, Task
 from shortcut_bench.methods.logit_adjustment import LogitAdjustment
+from shortcut_bench.methods.shared.attribute import equal_group_weights
 from shortcut_bench.methods.shared.first_classifier import first_classifier
 from shortcut_bench.methods.shared.group_sources import GroupSource, register_group_source
 from shortcut_bench.methods.shared.label_spreading import Spreader
@@ -29,6 +30,7 @@ _COARSE_SIDE = 8
 @dataclass(frozen=True)
 class SpreadLabels(GroupSource):
     needs: ClassVar[Collection[Need]] = (Need.FEW_LABELS,)
+    version: ClassVar[int] = 2
     capturable = True
 
     budget: Count = 200
@@ -59,7 +61,8 @@ class SpreadLabels(GroupSource):
                 return spreader.own_values()[: len(split)]
             return spreader.values(view(split), split.labels.cpu())
 
-        return InferredGroups(values_of, labeller.n_values)
+        # Validation has too few examples of a rare group to tell when a model gives it up.
+        return InferredGroups(values_of, labeller.n_values, select_by="worst_with_training")
 
 
 @register("few_labels", label="Few labels")
@@ -73,7 +76,10 @@ class FewLabels(SpreadLabels, Method):
 
     def fit(self, task: Task, trainer: Trainer) -> nn.Module:
         trainer.note("This project's own method, not peer reviewed.")
-        return LogitAdjustment(self.eta).fit(Task(self.grouped(task, trainer), task.validation), trainer)
+        train = self.grouped(task, trainer)
+        # The adjustment balances the classes within a value, and these draws balance the values.
+        drawn = train.sampled_by(equal_group_weights(train.shortcuts))
+        return LogitAdjustment(self.eta).fit(Task(drawn, task.validation), trainer)
 
 
 def _view(train: Split, trainer: Trainer) -> Callable[[Split], Tensor]:

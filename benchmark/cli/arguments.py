@@ -8,10 +8,10 @@ from typing import Any
 
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.folders import absolute
-from shortcut_bench.leaderboard.tracks import BOARD, PROTOCOL, board_suites
 from shortcut_bench.store.packs import is_pack
 from shortcut_bench.store.store import Store
 from shortcut_bench.suites.names import DEFAULT_SUITE, default_suite, suite_name
+from shortcut_bench.suites.panels import BOARD, board_suites
 
 
 def add_suites(parser: ArgumentParser) -> None:
@@ -20,16 +20,18 @@ def add_suites(parser: ArgumentParser) -> None:
 
 
 def each_suite(arguments: Namespace) -> list[Namespace]:
-    """The arguments once for each suite. Those of the leaderboard get its protocol, where nothing else is asked for."""
-    given, copies = vars(arguments), {}
-    set_keys = {text.partition("=")[0].strip() for text in given.get("overrides", ())}
+    """The arguments once for each suite. Those of the leaderboard get its protocol."""
+    copies = {}
     for suite in arguments.suite or [default_suite(arguments.data_root, arguments.overrides)]:
-        for name, rows in (board_suites() if suite == BOARD else {suite: []}).items():
-            usual = {**PROTOCOL, "methods": rows} if rows else {}
-            usual = {key: value for key, value in usual.items() if given.get(key, "") is None and key not in set_keys}
-            if "methods" in usual and arguments.plugins:
-                raise InputError(f"--suite {BOARD} with a plugin needs --methods.\nName only your own.")
-            copies[name] = Namespace(**given | usual | {"suite": name})
+        if suite != BOARD:
+            copies[suite] = Namespace(**vars(arguments) | {"suite": suite})
+            continue
+        methods = vars(arguments).get("methods", ())
+        if methods is None and arguments.plugins:
+            raise InputError(f"--suite {BOARD} with a plugin needs --methods.\nName only your own.")
+        for name, rows in board_suites().items():
+            usual = {"suite": name, "protocol": BOARD} | ({"methods": rows} if methods is None else {})
+            copies[name] = Namespace(**vars(arguments) | usual)
     return list(copies.values())
 
 
@@ -81,6 +83,7 @@ def add_data_options(parser: ArgumentParser) -> None:
     add_suites(parser)
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append", default=[])
     add("--preset", metavar="quick|paper", help="the experiment's size (default: paper on SLURM or CUDA, else quick)")
+    add("--protocol", metavar=BOARD, help="split, search, select and seed as the leaderboard does")
     repeated("--set", dest="overrides", metavar="KEY=VALUE", help="change a key; a list is a grid; may be repeated")
     repeated("--plugin", dest="plugins", metavar="FILE.py", help="a file with your methods or data; may be repeated")
     add("--data-root", metavar="DIR", help="the folder with the data sets (default: $SHORTCUT_BENCH_DATA, or ./data)")

@@ -16,7 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--methods", type=names, action="extend", metavar="a,b|all", help="the rows to train (default: the suite's)")
     add("--seeds", type=int, metavar="N", help="train seeds 0 to N-1 (default: the suite's number)")
     add("--trials", type=int, metavar="N", help="try N settings of each method")
-    add("--protocol", metavar="board", help="search, select and seed as the leaderboard does")
     add("--selection", metavar="RULE", help="the rule that chooses each method's setting")
     add("--search", metavar="all_seeds|own_seed|first_seed", help="the last two tune on one seed, and repeat the best")
     add("--split", metavar="test|validation", help="validation shows how each setting did, and hides the test scores")

@@ -80,6 +80,10 @@ class DataInfo(Struct, frozen=True, kw_only=True):
     """What casts doubt on every figure, such as identical images in two splits. Every output shows them."""
     split_digests: dict[str, str] = {}
     """Of each split's examples as a network gets them. Neither its groups nor the test set play any part."""
+    example_digests: dict[str, str] = {}
+    """Of each split's list of examples, with their labels and groups. Pixels play no part."""
+    brightness: list[int] = []
+    """The mean pixel of evenly spaced training images, unless they are private. Resizing hardly changes it."""
     whole_validation: bool = False
     """Whether selection reads all of the validation set, and not a half or a sample with training's mix."""
     balanced_validation: bool = False

@@ -102,8 +102,11 @@ class InferredGroups:
     """A function from any split to one integer for each example. It may read the images and the labels."""
     n_values: int
     """The values run from 0 to `n_values - 1`."""
-    select_by: Literal["worst", "mean"] = "worst"
-    """Whether the rule `inferred_groups` maximises the `worst` or the `mean` of the groups' validation accuracies."""
+    select_by: Literal["worst", "mean", "worst_with_training"] = "worst"
+    """Whether the rule `inferred_groups` maximises the `worst` or the `mean` of the groups' validation accuracies.
+
+    `worst_with_training` is the worst of those and of the groups' accuracies in a sample of the training set.
+    """
     within_class: bool = False
     """True if a value means nothing across classes: 0 is each class's usual group, and any other is an exception."""
 

@@ -14,7 +14,6 @@ from shortcut_bench.core.notes import as_sentences, codes_of
 from shortcut_bench.core.phrases import listed
 from shortcut_bench.leaderboard.same_task import check_same_task, labelled_splits, note_on_pixels
 from shortcut_bench.leaderboard.stored import Published, PublishedRow, published_suites, read_published
-from shortcut_bench.leaderboard.tracks import command_for
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.scoring import RunReader, Scores, Splits
 from shortcut_bench.reporting.results.sweeps import Sweep, named_apart, settings_of, source_of
@@ -23,6 +22,7 @@ from shortcut_bench.reporting.tables.marks import PUBLISHED
 from shortcut_bench.selection.rules import Trial
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.record import Predictions
+from shortcut_bench.suites.panels import command_for
 
 _MOST_PAIRS_FOR_HOLM = 45
 """Those of ten rows. Among the board's hundreds of pairs, Holm's correction cannot tell 7 from 97 with three seeds."""

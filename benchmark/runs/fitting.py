@@ -17,7 +17,7 @@ from shortcut_bench.core.picture import Picture
 from shortcut_bench.core.settings import parse
 from shortcut_bench.core.task import Task
 from shortcut_bench.methods.shared.method import Method
-from shortcut_bench.methods.shared.pairs import method_named
+from shortcut_bench.methods.shared.pairs import is_built_in, method_named
 from shortcut_bench.models.files import encode_model, model_notes, why_not_reloadable
 from shortcut_bench.nets.isolation import answering_each_alone, seed_everything
 from shortcut_bench.nets.kinds.choosing import kind_of
@@ -31,6 +31,7 @@ from shortcut_bench.runs.evaluation import predict_splits, predictor_pictures
 from shortcut_bench.runs.group_match import match_groups
 from shortcut_bench.runs.leakage import probe_codes
 from shortcut_bench.runs.live_curves import OnCurves
+from shortcut_bench.runs.own_parts import counting_own_steps, lacks_the_encoder
 from shortcut_bench.runs.stopping import Validator, choose_stops
 from shortcut_bench.runs.tasks import USUAL_BUDGET, Tasks, WatchedTask
 from shortcut_bench.selection.rules import resolved
@@ -84,7 +85,8 @@ def fit_and_evaluate(
         trainer.note(note, in_terminal=True)
     trainer.on_curves = on_curves
     began = time.monotonic()
-    fitted = fit_method(method, tasks, trainer, task)
+    with counting_own_steps() as own_steps:
+        fitted = fit_method(method, tasks, trainer, task)
     fit_seconds = round(time.monotonic() - began - trainer.seconds_in_stages, 3)
     trainer.on_curves = None  # A replay adds nothing to the curves.
     validator = Validator(tasks, trainer, task.read_validation and not task.why_no_validation)
@@ -115,8 +117,7 @@ def fit_and_evaluate(
     validated, scores = {}, {}
     steps = trainer.stopping_steps()
     for step in trainer.tracked("scoring checkpoints", steps) if steps else [None]:
-        validated[step] = validator.predict(replay(step) if step else fitted)
-        scores[step] = validator.scores(validated[step])
+        validated[step], scores[step] = validator.validate(replay(step) if step else fitted)
     other_steps, main_step = {}, None
     if steps:
         rule = resolved(run.row.rule or context.rule, data.info)
@@ -132,6 +133,9 @@ def fit_and_evaluate(
     facts |= {
         "own_score": own.value if (own := scores[main_step].get(INFERRED_GROUPS)) else None,
         "labels_asked": len(tasks.asked),
+        "parameters": sum(each.numel() for each in predictor.parameters()),
+        "own_encoder": bool(main.model) and not is_built_in(kind.name) and lacks_the_encoder(predictor, nets),
+        "own_steps": own_steps.total(),
         "leakage": probe_codes(predictor, data, device) if main.model else [],
         "group_match": match_groups(trainer.inferred[1], data.splits[TRAIN]) if trainer.inferred else None,
         "device": describe_device(device),

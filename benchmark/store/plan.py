@@ -18,6 +18,9 @@ SEARCH_SEED = 1_000_000
 """The seed of a search that has its own. It is never reported, so its runs score no test set and save no model."""
 BY_GROUPS = "_by_groups"
 """Under the leaderboard's protocol, it ends the name of a method's second row, which validation groups select."""
+REGIMES = NO_GROUPS, VALIDATION_GROUPS = "no_groups", "validation_groups"
+IMPORTED = "(imported)"
+"""The method of a row that `import` made from predictions. No plugin can have this name."""
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -69,6 +72,10 @@ class Row(Struct, frozen=True, kw_only=True):
     @property
     def group_labels(self) -> str:
         return self.candidates[0].group_labels
+
+    @property
+    def is_imported(self) -> bool:
+        return self.method == IMPORTED
 
     @property
     def builds_on_trained_model(self) -> bool:
@@ -153,6 +160,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     `own_seed` tries them on `SEARCH_SEED`."""
     protocol: int = 0
     """The version of the leaderboard's protocol, if the sweep follows it."""
+    suite_version: int = 0
+    """0 for a sweep from before suites had versions."""
     codes: dict[str, Note] = {}
     """Of the sentences in `notes` that have one."""
     suite_files: list[str] = []

@@ -26,6 +26,8 @@ class StageLog(Struct, frozen=True, kw_only=True):
     path: str
     """`eager` or `cuda_graph`."""
     threads: int = 1
+    batch_size: int = 0
+    augmentation: str = "none"
     fallback_reason: str = ""
     """Why a step that should have been captured ran eagerly."""
     curve: Curve = []
@@ -116,6 +118,12 @@ class Record(Struct, frozen=True, kw_only=True):
     group_match: GroupMatch | None = None
     labels_asked: int = 0
     """How many group labels a method that needs a few asked for."""
+    parameters: int = 0
+    """Of the predictor."""
+    own_encoder: bool = False
+    """Whether a plugin's predictor does without the suite's encoder."""
+    own_steps: int = 0
+    """Those that a plugin's `fit` took with an optimiser of its own, outside the shared training loop."""
     read_validation: bool = False
     """Whether the method itself read validation images."""
     warnings: list[str] = []

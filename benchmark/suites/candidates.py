@@ -91,7 +91,8 @@ def _ranges(recipe: RowRecipe) -> dict[str, Range]:
     """The learning rate and the weight decay come first, so that every method tries the same pairs of them."""
     method, training = _usual(recipe)
     usual = _values(method, training)
-    space = (training.search_space if method.trains else {}) | search_space_of(recipe.method)
+    shared = training.search_space if method.trains else {}
+    space = shared | search_space_of(recipe.method) | (shared if recipe.is_on_the_board else {})
     for name in space.keys() - usual.keys():
         raise unknown_name("setting", name, usual, f"the search_space of {method.name}")
     ranges = {

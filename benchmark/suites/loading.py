@@ -19,7 +19,7 @@ from shortcut_bench.store.plan import Quoted
 from shortcut_bench.store.upgrade import upgraded_suite
 from shortcut_bench.suites import trained
 from shortcut_bench.suites.names import DEFAULTS, checked_name, is_file_name, read_toml, suite_path
-from shortcut_bench.suites.protocol import protocol_layer
+from shortcut_bench.suites.protocol import protocol_layer, with_one_training
 
 Table = dict[str, Any]
 
@@ -34,6 +34,8 @@ class Suite:
     """A suite file's top-level keys, which docs/suites.md explains. Each table is checked by the part that uses it."""
 
     name: str
+    version: Count = 1
+    """Raise it when the task changes: its data, shortcut, network or budget."""
     title: str = ""
     caution: str = ""
     """What `list` and every run say of the suite. No table does."""
@@ -120,7 +122,8 @@ def load_suite(suite: str, preset: str, overrides: Sequence[str] = (), data_root
     layers = [_without_replaced(built_in, merged_all([users, *given])), users, merged_all(given)]
     if stated.get("protocol") == "board":
         _check_top_level(layers[-1], "--set")
-        layers.insert(2, protocol_layer(stated, has_features or bool(is_frozen)))
+        layers[0] = with_one_training(layers[0])
+        layers.insert(2, protocol_layer(theirs[-1]["name"], stated, has_features or bool(is_frozen)))
     merged = merged_all(layers)
     checked_name(merged["name"])
     if trained.is_named(merged.get("model")) and not any("default_methods" in layer for layer in layers[1:]):

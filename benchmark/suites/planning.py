@@ -112,6 +112,7 @@ def make_plan(request: Request) -> Plan:
         rows=rows,
         search=suite.search,
         protocol=protocol.VERSION if suite.is_on_the_board else 0,
+        suite_version=suite.version,
         shared={"model": suite.model, "training": suite.training, "vae": suite.vae},
         overrides=list(map(_without_folders, overrides)),
         settings=flat_settings(map(_without_folders, overrides)),
@@ -162,7 +163,8 @@ def variants_of(suite: Suite, data_folder: Path, data_root: Path) -> list[Varian
 
 def _shared_settings(suite: Suite) -> list[Any]:
     """What two sweeps must agree on to be joined. Each row's own settings are compared then, by its run ids."""
-    return [suite.training, suite.vae, suite.trials, suite.search, suite.selection, suite.is_on_the_board]
+    search = [suite.trials, suite.search, suite.selection, suite.is_on_the_board]
+    return [suite.version, suite.training, suite.vae, *search]
 
 
 def _head_alone(model: dict[str, Any]) -> dict[str, Any]:
@@ -216,5 +218,6 @@ def _command(request: Request, seed_counts: set[int], overrides: list[str]) -> s
     words += ["--methods", ",".join(request.methods)] if request.methods else []
     words += [] if request.trials is None else ["--trials", str(request.trials)]
     words += [word for file in request.plugins for word in ("--plugin", Path(file).name)]
-    words += [word for text in overrides for word in ("--set", _without_folders(text))]
+    for text in overrides:
+        words += ["--protocol", "board"] if text == "protocol=board" else ["--set", _without_folders(text)]
     return shlex.join(words)

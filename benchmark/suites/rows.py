@@ -53,6 +53,7 @@ class RowRecipe:
     """The settings that a random search leaves alone."""
     trials: int
     """How many candidates a random search gives it. With 0 it has its grid."""
+    is_on_the_board: bool
 
     @property
     def label(self) -> str:
@@ -161,7 +162,7 @@ def _recipe(name: str, own: RowKeys, suite: Suite) -> RowRecipe:
     grid = grids.grid_of(method, settings, section)
     grid |= grids.grid_of(TrainingSettings, training, f"{section}.training", TRAINING)
     trials = 0 if after_search & grid.keys() else suite.trials
-    return RowRecipe(name, method, keys, section, settings, training, grid, fixed, trials)
+    return RowRecipe(name, method, keys, section, settings, training, grid, fixed, trials, suite.is_on_the_board)
 
 
 def _words(layer: Table, method: type[Method]) -> Table:

@@ -191,7 +191,7 @@ class Trainer:
                 with in_a_stage():
                     self._train(step, history, folder, may_go_on=recipe.is_snapshot)
         self._tell_curves(module, history)
-        self.logs.append(_log(recipe.objective.__name__, recipe.finished_key(), history, reused))
+        self.logs.append(_log(recipe, history, reused))
         return module
 
     def _tell_curves(self, module: Objective, history: History) -> None:
@@ -255,16 +255,18 @@ class Trainer:
             yield
 
 
-def _log(name: str, key: str, history: History, reused: bool) -> StageLog:
+def _log(recipe: Recipe, history: History, reused: bool) -> StageLog:
     return StageLog(
-        name=name,
-        key=key,
+        name=recipe.objective.__name__,
+        key=recipe.finished_key(),
         steps=history.steps,
         seconds=round(history.seconds, 3),
         reused=reused,
         precision=history.precision,
         path=history.path,
         threads=history.threads,
+        batch_size=recipe.training.batch_size,
+        augmentation=recipe.training.augmentation,
         fallback_reason=history.fallback_reason,
         curve=_rounded(history.curve),
         logged={name: _rounded(curve) for name, curve in history.logged.items()},

@@ -13,8 +13,8 @@ from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
 from shortcut_bench.training.gpu.turns import off_the_gpu
 
 _DIRECTIONS, _RIDGE = 256, 1e-3
-_FEATURES_VARIANCE, _CLASS_VARIANCE = 30.0, 10.0
-"""Of the probe's Gaussian prior: how much the features, and a class's own threshold, may move its logits."""
+_FEATURES_VARIANCE, _CLASS_VARIANCE, _MARGIN_VARIANCE = 10.0, 10.0, 2.0
+"""Of the probe's Gaussian prior: how much the features, a class's own threshold and the margin may move its logits."""
 ROUNDS = 8
 _DOUBTFUL_SHARE, _DOUBTFUL_ASKED = 0.05, 0.7
 """The first round asks mostly about each class's least sure examples, where its rare groups are."""
@@ -30,14 +30,18 @@ class Spreader:
         self._mean = points.mean(0)
         spreads, directions = _principal_components(points - self._mean)
         reduced = (points - self._mean) @ directions
-        self._margins = _held_out_margins(reduced / spreads.norm(), labels, n_classes)
+        ridge, held_out = _ridge_regression(reduced / spreads.norm(), labels, n_classes)
+        self._class_weights, self._class_biases = directions @ ridge[:-1] / spreads.norm(), ridge[-1]
+        self._margins = _margins(held_out, labels)
+        self._usual_margins = class_means(self._margins[:, None], labels, n_classes)[:, 0]
+        self._margin_spread = (self._margins - self._usual_margins[labels]).std().clamp_min(1e-12)
 
         # Halfway to whitening: an attribute need not lie along the leading directions, and the last are mostly noise.
         halved = reduced / spreads.sqrt()
         means = class_means(halved, labels, n_classes)
         scale = (_FEATURES_VARIANCE / (halved - means[labels]).square().sum(1).mean().clamp_min(1e-12)).sqrt()
         self._along, self._class_means = scale * directions / spreads.sqrt(), scale * means
-        self._inputs = self._probe_inputs(points, labels)
+        self._inputs = self._probe_inputs(points, labels, self._margins)
         self._probe: Any = None
 
     def ask_in_rounds(self, ask: Callable[[Tensor], Tensor], budget: int) -> None:
@@ -77,7 +81,8 @@ class Spreader:
     def values(self, points: Tensor, labels: Tensor) -> Tensor:
         """The probe's guesses."""
         assert self._probe
-        return torch.from_numpy(self._probe.predict(self._probe_inputs(points, labels).numpy()))
+        margins = _margins((points - self._mean) @ self._class_weights + self._class_biases, labels)
+        return torch.from_numpy(self._probe.predict(self._probe_inputs(points, labels, margins).numpy()))
 
     def own_values(self) -> Tensor:
         """Of the examples that it was built on: the answers, and the probe's guesses for the rest."""
@@ -85,9 +90,13 @@ class Spreader:
         guesses = torch.from_numpy(self._probe.predict(self._inputs.numpy()))
         return torch.where(self.answers == NO_GROUP, guesses, self.answers)
 
-    def _probe_inputs(self, points: Tensor, labels: Tensor) -> Tensor:
+    def _probe_inputs(self, points: Tensor, labels: Tensor, margins: Tensor) -> Tensor:
+        """An example that breaks the shortcut has a low margin, which a few answers can teach sooner than a direction."""
         within_class = (points - self._mean) @ self._along - self._class_means[labels]
-        return torch.cat([within_class, _CLASS_VARIANCE**0.5 * F.one_hot(labels, self._n_classes)], 1)
+        standard = (margins - self._usual_margins[labels]) / self._margin_spread
+        classes = F.one_hot(labels, self._n_classes)
+        own = _CLASS_VARIANCE**0.5 * classes, _MARGIN_VARIANCE**0.5 * standard[:, None] * classes
+        return torch.cat([within_class, *own], 1)
 
     def _doubts(self) -> Tensor:
         """Each example's weight in the draw of the next questions."""
@@ -112,11 +121,17 @@ def _principal_components(centred: Tensor) -> tuple[Tensor, Tensor]:
     return spreads[:kept].clamp_min(1e-12) / len(centred) ** 0.5, directions[:, :kept]
 
 
-def _held_out_margins(points: Tensor, labels: Tensor, n_classes: int) -> Tensor:
-    """How far each example's class leads, for a class-balanced ridge regression that was fitted without it."""
+def _ridge_regression(points: Tensor, labels: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
+    """Class-balanced: its weights, with the biases last, and each example's scores from a fit that leaves it out."""
     inputs, is_own = F.pad(points, (0, 1), value=1.0).double(), F.one_hot(labels, n_classes).bool()
     weights = 1 / torch.bincount(labels)[labels].double() / n_classes
     solved = torch.linalg.solve((inputs.T * weights) @ inputs + _RIDGE * torch.eye(inputs.shape[1]), inputs.T).T
-    leverages = ((solved * inputs).sum(1) * weights)[:, None]
-    scores = (solved @ (inputs.T @ (weights[:, None] * is_own)) - leverages * is_own) / (1 - leverages)
+    leverages, targets = ((solved * inputs).sum(1) * weights)[:, None], weights[:, None] * is_own
+    layer = solved.T @ targets
+    return layer.to(points), ((inputs @ layer - leverages * is_own) / (1 - leverages)).to(points)
+
+
+def _margins(scores: Tensor, labels: Tensor) -> Tensor:
+    """How far each example's class leads."""
+    is_own = F.one_hot(labels, scores.shape[1]).bool()
     return scores[is_own] - scores.masked_fill(is_own, -torch.inf).amax(1)

@@ -8,7 +8,7 @@ import torch
 import shortcut_bench as sb
 from shortcut_bench.core.errors import RunError
 from shortcut_bench.core.task import Labeller
-from shortcut_bench.methods.shared.label_spreading import Spreader, _held_out_margins
+from shortcut_bench.methods.shared.label_spreading import Spreader, _margins, _ridge_regression
 
 
 def shifted(n, classes, values, agreement, seed=0):
@@ -38,7 +38,7 @@ def test_the_margins_are_those_of_a_ridge_regression_refitted_without_each_examp
         x, y = np.delete(inputs, at, 0), np.delete(targets, at, 0)
         scores = inputs[at] @ np.linalg.solve(x.T @ x / 30 + 1e-3 * np.eye(21), x.T @ y / 30)
         lead = scores[labels[at]] - scores[1 - labels[at]]
-        assert _held_out_margins(points, labels, 2)[at] == pytest.approx(lead, abs=1e-5)
+        assert _margins(_ridge_regression(points, labels, 2)[1], labels)[at] == pytest.approx(lead, abs=1e-5)
 
 
 @pytest.mark.parametrize(("classes", "values"), [(2, 2), (3, 4), (4, 2)])
