@@ -61,8 +61,8 @@ class SpreadLabels(GroupSource):
                 return spreader.own_values()[: len(split)]
             return spreader.values(view(split), split.labels.cpu())
 
-        # Validation has too few examples of a rare group to tell when a model gives it up.
-        return InferredGroups(values_of, labeller.n_values, select_by="worst_with_training")
+        # Validation has too few examples of a rare group to show that a model has only memorised it.
+        return InferredGroups(values_of, labeller.n_values, select_by="worst_less_gap")
 
 
 @register("few_labels", label="Few labels")

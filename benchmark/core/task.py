@@ -102,10 +102,10 @@ class InferredGroups:
     """A function from any split to one integer for each example. It may read the images and the labels."""
     n_values: int
     """The values run from 0 to `n_values - 1`."""
-    select_by: Literal["worst", "mean", "worst_with_training"] = "worst"
+    select_by: Literal["worst", "mean", "worst_less_gap"] = "worst"
     """Whether the rule `inferred_groups` maximises the `worst` or the `mean` of the groups' validation accuracies.
 
-    `worst_with_training` is the worst of those and of the groups' accuracies in a sample of the training set.
+    `worst_less_gap` takes the worst group of validation and training data, less its gap to the training groups' mean.
     """
     within_class: bool = False
     """True if a value means nothing across classes: 0 is each class's usual group, and any other is an exception."""

@@ -34,7 +34,7 @@ class Validator:
             self._inferred = trainer.inferred[0]
             grouped = self._inferred.applied_to(tasks.split(OTHER_HALF if only_the_other_half else VALIDATION))
             self._inferred_values = grouped.shortcuts.cpu().numpy()
-            if self._inferred.select_by == "worst_with_training":
+            if self._inferred.select_by == "worst_less_gap":
                 self._training[TRAIN] = _sample_of(trainer.inferred[1], trainer.generator("selection"))
 
     def validate(self, predictor: nn.Module) -> tuple[dict[str, Predictions], dict[str, Score]]:
@@ -51,7 +51,10 @@ class Validator:
         elif self._inferred_values is not None:
             regrouped = replace(seen[VALIDATION], shortcuts=self._inferred_values)
             mean = metrics.mean_group_accuracy(regrouped)
-            worst = min(map(metrics.worst_group_accuracy, [regrouped, *training.values()]))
+            worst = metrics.worst_group_accuracy(regrouped)
+            if training:
+                worst = min(worst, metrics.worst_group_accuracy(training[TRAIN]))
+                worst = max(0.0, worst - (metrics.mean_group_accuracy(training[TRAIN]) - worst))
             scores[INFERRED_GROUPS] = Score(mean, worst) if self._inferred.select_by == "mean" else Score(worst, mean)
         return scores
 
