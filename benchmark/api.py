@@ -95,8 +95,9 @@ def run(
 class SplitDataset(Dataset[tuple[Any, int]]):
     """Yields (x, label): a float image in [0, 1], features, a string or a pair of them; an index into `classes`."""
 
-    def __init__(self, examples: Examples, classes: list[str]) -> None:
+    def __init__(self, examples: Examples, classes: list[str], ids: np.ndarray) -> None:
         self._images = examples.images
+        self.ids = torch.tensor(ids)
         self.classes = classes
         self.labels = torch.tensor(examples.labels)
         self.shortcuts = torch.tensor(examples.shortcuts)
@@ -117,6 +118,7 @@ def load_splits(
     suite: Where = DEFAULT_SUITE,
     *,
     preset: str = "quick",
+    protocol: str | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[Where] = (),
     data_root: Where | None = None,
@@ -125,12 +127,16 @@ def load_splits(
     """Return a suite's splits as torch Datasets of (image, label), with float images in [0, 1].
 
     The keys include `train`, `validation`, `test_train`, `test_neutral` and `test_anti`. Each Dataset has the class
-    names in `classes`, and the tensors `labels`, `shortcuts` (the spurious attribute) and `weights` (how much each
-    example counts in a score). The keywords are as for `run`.
+    names in `classes`, and the tensors `labels`, `shortcuts` (the spurious attribute), `weights` (how much each example
+    counts in a score) and `ids` (for the `import` command). The keywords are as for `run`.
     """
     check_not_hidden("load_splits")
+    settings = {**(settings or {}), **({"protocol": protocol} if protocol else {})}
     data = _prepared(suite, preset, settings, plugins, data_root, cache)
-    return {name: SplitDataset(examples, data.info.class_names) for name, examples in data.splits.items()}
+    return {
+        name: SplitDataset(examples, data.info.class_names, data.info.example_ids(name, len(examples.labels)))
+        for name, examples in data.splits.items()
+    }
 
 
 def evaluate(
@@ -204,6 +210,8 @@ def load_model(
     rows = {result.row.name: result for result in tables[0].rows}
     if (method := method if method in rows else ALIASES.get(method or "", method)) not in rows:
         raise unknown_name("row", str(method), rows, str(path))
+    if rows[method].row.is_imported:
+        raise InputError(f"{method} was imported as predictions, so it has no model.\nName a trained row.")
     chosen = rows[method].chosen
     records = {record.seed: record for record in chosen.records} if chosen else {}
     if seed not in records:

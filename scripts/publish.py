@@ -5,32 +5,27 @@ python scripts/publish.py board                                 only write the l
 python scripts/publish.py table RESULTS/SUITE results/published/FOLDER [--quoted]    copy any other table
 """
 
-import re
 import shutil
 import sys
 from pathlib import Path
 
 from shortcut_bench.core.errors import InputError
-from shortcut_bench.leaderboard.leaderboard import column_title, gather_board, leaderboard_texts
+from shortcut_bench.leaderboard.leaderboard import gather_board, leaderboard_texts
 from shortcut_bench.leaderboard.publishing import follows_the_protocol, publish
 from shortcut_bench.leaderboard.stored import published_suites, read_published
-from shortcut_bench.leaderboard.tracks import board_suites, command_for
-from shortcut_bench.reporting.build import report_texts, write_report
-from shortcut_bench.reporting.escaping import markdown
+from shortcut_bench.reporting.build import write_report
 from shortcut_bench.reporting.outputs import write_if_changed
-from shortcut_bench.reporting.results.findings import Findings, gather
-from shortcut_bench.reporting.results.frame import frames_of
+from shortcut_bench.reporting.results.findings import gather
 from shortcut_bench.reporting.results.sweeps import pick_sweep
 from shortcut_bench.reporting.style import Style
 from shortcut_bench.store.archive import Archive
 from shortcut_bench.store.packs import opened
 from shortcut_bench.store.store import Store
+from shortcut_bench.suites.panels import board_suites
 
 CHECKOUT = Path(__file__).parents[1]
 BOARD = CHECKOUT / "results/published/board"
 _TABLES = ("table.tex", "table.md", "table.csv", "references.bib")
-_EXCERPT = re.compile(r"(<!-- board: (.+?) / (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-"""In a page: the columns, each a suite or SUITE:DISTRIBUTION:METRIC, and the rows."""
 
 
 def store_rows(results: Path, suites: list[str]) -> list[str]:
@@ -63,31 +58,7 @@ def store_suite(folder: Path) -> None:
 
 def generated_files() -> dict[Path, str]:
     """All that is made from the stored runs."""
-    board = gather_board([])
-    files = {BOARD / name: text for name, text in leaderboard_texts(board, BOARD).items()}
-    suites = {frame.found.plan.suite: frame.found for each in board for frame in each.frames}
-    for suite, found in suites.items():
-        style = Style(quoted=any(quote.metric == found.plan.metric for quote in found.plan.quoted))
-        texts = report_texts(frames_of([found], style), BOARD / suite, style)
-        files |= {BOARD / suite / name: texts[name] for name in _TABLES}
-        files[BOARD / suite / "command.txt"] = command_for(suite, [row.name for row in found.plan.rows]) + "\n"
-    for page in (CHECKOUT / "README.md", CHECKOUT / "docs/results.md"):
-        text = page.read_text(encoding="utf-8")
-        files[page] = _EXCERPT.sub(lambda at: at[1] + _excerpt(suites, at[2].split(), at[3].split()) + at[4], text)
-    return files
-
-
-def _excerpt(suites: dict[str, Findings], columns: list[str], names: list[str]) -> str:
-    lines, labels = [["", *[""] * len(columns)], [":--", *["--:"] * len(columns)]], {}
-    figures = {name: ["–"] * len(columns) for name in names}
-    for at, (suite, *key) in enumerate(column.split(":") for column in columns):
-        found = suites[suite]
-        lines[0][at + 1] = f"{found.metric_title(key[1])} on {key[0]}" if key else column_title(found)
-        for result in (result for result in found.rows if result.row.name in names):
-            labels[result.row.name] = markdown(result.row.label)
-            if cell := result.scores.cells.get((key[0], key[1]) if key else found.headline):
-                figures[result.row.name][at] = f"{cell.mean:.1f} ± {cell.std:.1f}"
-    return "".join(f"| {' | '.join(line)} |\n" for line in [*lines, *([labels[n], *figures[n]] for n in names)])
+    return {BOARD / name: text for name, text in leaderboard_texts(gather_board([]), BOARD).items()}
 
 
 def copy_table(source: Path, target: Path, quoted: bool) -> None:

@@ -78,19 +78,23 @@ def stores_of(arguments: Namespace) -> list[Store]:
     return [Store(results / name) for name in suites_with_results(arguments.suite, [results])]
 
 
-def add_data_options(parser: ArgumentParser) -> None:
+def add_data_options(parser: ArgumentParser, trains: bool = True) -> None:
     """All that decides which data a suite uses, and where it is kept."""
     add_suites(parser)
     add, repeated = parser.add_argument, partial(parser.add_argument, action="append", default=[])
-    add("--preset", metavar="quick|paper", help="the experiment's size (default: paper on SLURM or CUDA, else quick)")
+    preset = "paper on SLURM or CUDA, else quick" if trains else "quick"
+    add("--preset", metavar="quick|paper", help=f"the experiment's size (default: {preset})")
     add("--protocol", metavar=BOARD, help="split, search, select and seed as the leaderboard does")
     repeated("--set", dest="overrides", metavar="KEY=VALUE", help="change a key; a list is a grid; may be repeated")
     repeated("--plugin", dest="plugins", metavar="FILE.py", help="a file with your methods or data; may be repeated")
     add("--data-root", metavar="DIR", help="the folder with the data sets (default: $SHORTCUT_BENCH_DATA, or ./data)")
     add_results(parser)
     add_cache(parser)
-    add("--launcher", metavar="auto|local|slurm", help="the default, auto, uses SLURM if it is there, outside its jobs")
-    add("--device", metavar="cpu|cuda|mps", help="what to train on (default: cuda on SLURM, else the best one here)")
+    if trains:
+        add(
+            "--launcher", metavar="auto|local|slurm", help="auto, the default, uses SLURM if it is there, outside a job"
+        )
+        add("--device", metavar="cpu|cuda|mps", help="what to train on (default: cuda on SLURM, else the best here)")
 
 
 def print_check(name: str, ok: bool | None, detail: str) -> None:

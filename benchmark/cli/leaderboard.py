@@ -1,4 +1,4 @@
-"""`leaderboard`: methods by suites, from the published runs and the user's."""
+"""`leaderboard`: the methods on each panel, from the published runs and the user's."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

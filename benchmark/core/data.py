@@ -93,6 +93,11 @@ class DataInfo(Struct, frozen=True, kw_only=True):
     codes: dict[str, Note] = {}
     """Of the sentences in `notes` and `warnings` that have one."""
 
+    def example_ids(self, split: str, count: int) -> np.ndarray:
+        """What users call a split's examples. Those of another list of examples start with other digits."""
+        start = 100 + int(self.example_digests[split], 16) % 900
+        return start * 10 ** max(6, len(str(count))) + np.arange(count)
+
     def with_blank_group(self) -> "DataInfo":
         """To show the counts: the examples without a group are one more."""
         blanks = {name: self.ungrouped.get(name, [0] * len(self.class_names)) for name in self.counts}

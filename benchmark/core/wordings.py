@@ -80,13 +80,8 @@ WORDINGS = SUITE_NOTES | {
         brief="Groups are known for {test} test rows.",
     ),
     "resized": Wording(
-        "The published rows read copies of these images that were shrunk beforehand, so the pixels differ by resizing.",
-        brief="The published rows' pixels differ by resizing.",
-    ),
-    "other_pixels": Wording(
-        "The published rows have the same test examples and labels, but not exactly the same pixels. Another release "
-        "of Shortcut Bench or of an image library can cause that.",
-        brief="The published rows' pixels differ.",
+        "The published rows read the same images with slightly other pixels, as resizing or another decoder gives.",
+        brief="The published rows' pixels differ slightly.",
     ),
     "validation_was_seen": Wording(
         "The model may have been trained on the validation images, which were cut from the training split. "

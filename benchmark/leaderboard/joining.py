@@ -6,22 +6,27 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from shortcut_bench.core.console import say
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.notes import as_sentences, codes_of
 from shortcut_bench.core.phrases import listed
+from shortcut_bench.leaderboard.departures import departures
 from shortcut_bench.leaderboard.same_task import check_same_task, labelled_splits, note_on_pixels
-from shortcut_bench.leaderboard.stored import Published, PublishedRow, published_suites, read_published
+from shortcut_bench.leaderboard.stored import (
+    Published,
+    PublishedRow,
+    published_suites,
+    read_published,
+    unpacked_answers,
+)
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.scoring import RunReader, Scores, Splits
 from shortcut_bench.reporting.results.sweeps import Sweep, named_apart, settings_of, source_of
 from shortcut_bench.reporting.statistics.estimates import Evidence, Key
-from shortcut_bench.reporting.tables.marks import PUBLISHED
 from shortcut_bench.selection.rules import Trial
 from shortcut_bench.store.archive import Archive
-from shortcut_bench.store.record import Predictions
 from shortcut_bench.suites.panels import command_for
 
 _MOST_PAIRS_FOR_HOLM = 45
@@ -39,26 +44,32 @@ def with_published(findings: list[Findings]) -> list[Findings]:
     published = read_published(suite)
     for found in findings:
         check_same_task(found, published)
-    if repeated := [result.row.name for result in _own_rows(findings) if _repeats(result, published)]:
+    if repeated := [result.row.name for result in _own_rows(findings, published) if _repeats(result, published)]:
         say(f"Shown as published, since they have the same settings: {listed(repeated)}.")
         say("Your own scores for them may differ. Leave out --with published to see those.")
     return [joined(published, findings)]
 
 
-def joined(published: Published, own: Sequence[Findings] = (), marked: bool = True) -> Findings:
-    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone."""
+def joined(published: Published, own: Sequence[Findings] = (), baselines_only: bool = False) -> Findings:
+    """`own` are sweeps of the same task, the latest first. Without any, these are the published rows alone.
+
+    With `baselines_only`, the user's rows can be tested against no other published row, which is much quicker.
+    """
     suite, names = published.suite, [each.row.name for each in published.rows]
     plan, info = (own[0].plan, own[0].info or suite.info) if own else (suite.plan, suite.info)
     notes = [note for found in own for note in note_on_pixels(found, published)][:1]
     info = replace(info, notes=[*info.notes, *as_sentences(notes)], codes=info.codes | codes_of(notes))
     reader = RunReader(own[0].reader.archive if own else Archive([]), info)
-    rows = [result for result in _own_rows(own) if not _repeats(result, published)]
+    rows = [result for result in _own_rows(own, published) if not _repeats(result, published)]
     for at, row in enumerate(result.row for result in rows):
         if row.name in names:  # A published row is never replaced.
             renamed = replace(row, name=f"{row.name}_own", label=f"{row.label}, own")
             rows[at] = dataclasses.replace(rows[at], row=renamed)
     labelled = next(filter(None, map(labelled_splits, own)), {})
-    rows += [_result(stored, reader, labelled, plan.suite, PUBLISHED if marked else "") for stored in published.rows]
+    labelled = labelled if rows else {}
+    for stored in published.rows:
+        is_tested = not baselines_only or stored.row.method == "naive_class"
+        rows.append(_result(stored, reader, labelled if is_tested else {}, plan.suite))
     tests = {}
     for key, packed in suite.p_values.items():
         pairs = combinations([each.row.name for each in published.rows if key in each.cells], 2)
@@ -72,38 +83,35 @@ def evidence_of(stored: PublishedRow, reader: RunReader, labelled: Splits) -> di
     """What a new paired test needs, from the stored answers and these labels."""
     if stored.chosen is None or not labelled:
         return {}
-    runs = [
-        {split: _answering(seen, run.answers[split]) for split, seen in labelled.items()}
-        for run in stored.trials[stored.chosen].runs
-    ]
-    evidence = reader.on_test(runs).evidence
+    evidence = reader.on_test(unpacked_answers(stored.answers, labelled)).evidence
     for key, (variance, grain) in stored.auroc_sampling.items():
         values = np.array([stored.cells[key].values]) / 100
         evidence[key] = Evidence(values, 0 * evidence[key].influence, np.array([grain]), unpaired_variance=variance)
     return evidence
 
 
-def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, suite: str, marks: str) -> RowResult:
+def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, suite: str) -> RowResult:
     trials = [
-        Trial(candidate, [run.record for run in each.runs], each.scores, each.tie_breaks, each.expected)
-        for candidate, each in zip(stored.row.candidates, stored.trials, strict=True)
+        Trial(candidate, **asdict(each)) for candidate, each in zip(stored.row.candidates, stored.trials, strict=True)
     ]
     return RowResult(
         stored.row,
         stored.rule,
         trials,
         reader.info,
-        command_for(suite, [stored.row.name]),
-        runs=Counter(done=sum(len(trial.records) for trial in trials), not_applicable=len(stored.not_applicable)),
+        command_for(suite, [stored.row.method]),
+        runs=Counter(
+            done=sum(len(trial.records + trial.unreported) for trial in trials),
+            not_applicable=len(stored.not_applicable),
+        ),
         unfinished=stored.not_applicable,
         chosen=None if stored.chosen is None else trials[stored.chosen],
         scores=Scores(stored.cells, evidence_of(stored, reader, labelled), stored.groups, stored.collapsed),
         published=True,
-        marks=marks,
     )
 
 
-def _own_rows(own: Sequence[Findings]) -> list[RowResult]:
+def _own_rows(own: Sequence[Findings], published: Published) -> list[RowResult]:
     """Each source's latest row of a name. Of those with the same settings, the one with the most runs."""
     kept: dict[str, RowResult] = {}
     latest: dict[object, object] = {}
@@ -112,14 +120,11 @@ def _own_rows(own: Sequence[Findings]) -> list[RowResult]:
         if latest.setdefault((source_of(archive, found.plan), result.row.name), settings) == settings:
             row = named_apart(archive, found.plan, result.row, {name: each.row for name, each in kept.items()})
             if row.name not in kept or result.runs["done"] > kept[row.name].runs["done"]:
-                kept[row.name] = dataclasses.replace(result, row=row)
+                differs = departures(found, result, published)
+                kept[row.name] = dataclasses.replace(result, row=row, differs=differs, among_published=True)
     return list(kept.values())
 
 
 def _repeats(result: RowResult, published: Published) -> bool:
     namesakes = (each.row for each in published.rows if each.row.name == result.row.name)
     return settings_of(result.row) in map(settings_of, namesakes)
-
-
-def _answering(seen: Predictions, answers: bytes) -> Predictions:
-    return dataclasses.replace(seen, scores=np.eye(seen.scores.shape[1], dtype="f4")[np.frombuffer(answers, np.uint8)])

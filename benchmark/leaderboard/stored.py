@@ -5,40 +5,33 @@ published/<suite>/rows/<row>.msgpack.xz   a PublishedRow
 """
 
 import lzma
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.errors import DamagedFile
 from shortcut_bench.reporting.outputs import write_if_changed
+from shortcut_bench.reporting.results.scoring import Splits
 from shortcut_bench.reporting.statistics.estimates import Estimate, Key
+from shortcut_bench.reporting.statistics.panel_means import Sampling
 from shortcut_bench.store.plan import Plan, Row
-from shortcut_bench.store.record import Record
+from shortcut_bench.store.record import Predictions, Record
 
 T = TypeVar("T")
 FOLDER = Path(__file__).with_name("published")
 _ENDING = ".msgpack.xz"
 
 
-class PublishedRun(Struct, frozen=True, kw_only=True):
-    """At the stopping point that its row's rule chose."""
-
-    record: Record
-    """Without the curves of its losses."""
-    test_scores: dict[str, dict[str, float]]
-    """By split and metric, from 0 to 1."""
-    answers: dict[str, bytes]
-    """By split: the class that it gave each test example, a byte each."""
-
-
 class PublishedTrial(Struct, frozen=True, kw_only=True):
-    """The other fields are those of a `Trial`, and hold its validation scores."""
+    """The fields of a `Trial`. The records have no curves of their losses."""
 
-    runs: list[PublishedRun]
+    records: list[Record]
+    unreported: list[Record]
     scores: dict[str, list[float]]
     tie_breaks: dict[str, float]
     expected: int
@@ -50,6 +43,8 @@ class PublishedRow(Struct, frozen=True, kw_only=True):
     trials: list[PublishedTrial]
     chosen: int | None
     not_applicable: list[Record]
+    answers: bytes
+    """As `packed_answers` made them, so that only a paired test has to unpack them."""
     cells: dict[Key, Estimate]
     groups: dict[tuple[int, int], Estimate]
     collapsed: int
@@ -66,12 +61,35 @@ class PublishedSuite(Struct, frozen=True, kw_only=True):
     rows: list[str]
     p_values: dict[Key, bytes]
     """float32, (pairs, 2): of each combination of the rows that have that cell, by Student and by Welch."""
+    sampling: dict[str, Sampling]
+    """By row, of the figure that the leaderboard shows."""
 
 
 @dataclass(frozen=True)
 class Published:
     suite: PublishedSuite
     rows: list[PublishedRow]
+
+    @property
+    def records(self) -> list[Record]:
+        """Of the reported runs."""
+        return [record for row in self.rows for trial in row.trials for record in trial.records]
+
+
+def packed_answers(runs: list[Splits]) -> bytes:
+    """For each seed and test split, the class that it gave each example."""
+    answers = [{name: seen.scores.argmax(1).astype(np.uint8).tobytes() for name, seen in run.items()} for run in runs]
+    return lzma.compress(msgspec.msgpack.encode(answers))
+
+
+def unpacked_answers(packed: bytes, labelled: Splits) -> list[Splits]:
+    """With the labels of these splits."""
+
+    def answering(seen: Predictions, answers: bytes) -> Predictions:
+        return replace(seen, scores=np.eye(seen.scores.shape[1], dtype="f4")[np.frombuffer(answers, np.uint8)])
+
+    runs = msgspec.msgpack.decode(lzma.decompress(packed), type=list[dict[str, bytes]])
+    return [{name: answering(seen, run[name]) for name, seen in labelled.items()} for run in runs]
 
 
 def published_suites() -> list[str]:

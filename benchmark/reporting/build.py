@@ -22,7 +22,7 @@ from shortcut_bench.reporting.results.frame import Frame, frames_of
 from shortcut_bench.reporting.results.sweeps import with_copied_plans
 from shortcut_bench.reporting.style import Style
 from shortcut_bench.reporting.tables import captions, notes
-from shortcut_bench.reporting.tables.across import standings_table
+from shortcut_bench.reporting.tables.across import grid_table
 from shortcut_bench.reporting.tables.details import DETAILS, compute_statement, validation_table
 from shortcut_bench.reporting.tables.scores import gaps_table, main_table, metric_table, overview_table
 from shortcut_bench.reporting.tables.table import Table
@@ -125,7 +125,7 @@ def _test_files(frames: list[Frame], style: Style) -> dict[str, str]:
     }
     if grid := _grid(frames, other):
         files |= {"grid.tex": to_latex([grid], style), "grid.md": MARKDOWN_HEADER + to_markdown(grid)}
-        files["grid.csv"] = tidy.to_csv(tidy.STANDING_COLUMNS, tidy.standing_rows("", frames))
+        files["grid.csv"] = tidy.to_csv(tidy.COLUMNS, tidy.worst_group_rows(frames))
     return files
 
 
@@ -135,7 +135,7 @@ def _grid(frames: list[Frame], style: Style) -> Table | None:
         return None
     plan = frames[0].found.plan
     titles = [captions.setting_text(frame.found.variant.varied).replace("shortcut.", "") for frame in frames]
-    return standings_table(frames, titles, plan.title or plan.suite, f"{plan.suite}-grid", style)
+    return grid_table(frames, titles, plan.title or plan.suite, f"{plan.suite}-grid", style)
 
 
 def _markdown(frame: Frame, style: Style, main: Table) -> str:

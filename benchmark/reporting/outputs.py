@@ -17,7 +17,8 @@ _ALWAYS_WRITTEN = ("table.tex", "table.md", "table.csv", "curves.csv", "macros.t
 _CURE = "Move it away. With `report` or `leaderboard`, you may also give --out another folder"
 _has_our_opening = opens_with(
     *("% Written by Shortcut Bench", "<!-- Written by Shortcut Bench", "# The settings that sweep "),
-    *("suite,method,distribution,", "suite,variant,distribution,", "track,suite,method,", "row,setting,seed,stage,"),
+    *("suite,method,distribution,", "suite,variant,distribution,", "row,setting,seed,stage,"),
+    *("track,suite,method,", "panel,suite,method,", "panel,method,regime,"),
     *("# Leaderboard\n\n## From ", "Average and worst-group test accuracy in percent across suites."),
     '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n<meta name="viewport" '
     'content="width=device-width, initial-scale=1">\n<link rel="icon" href="data:,">',

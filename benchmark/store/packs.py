@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shortcut_bench.core.console import say, warn
+from shortcut_bench.core.data import TEST_PREFIX
 from shortcut_bench.core.errors import DamagedFile, InputError, NewerFormat
 from shortcut_bench.core.files import content_digest, replacing
 from shortcut_bench.core.folders import without_folders
@@ -85,11 +86,15 @@ def _read_through(store: Store) -> None:
     """`pack` leaves damaged files out, so one that is there spoils the whole."""
     for sweep_id in store.sweep_ids():
         store.read_plan(sweep_id)
-    for path in store.folder.glob("runs/*/*.json"):
+    examples: dict[tuple[str, str], str] = {}
+    for path in sorted(store.folder.glob("runs/*/*.json")):
         if (record := store.read_record(path.parent.name, path.stem)) and record.status == "done":
             rules = [None, *record.stopping.best] if record.stopping else [None]
             for rule in {record.ending(PREDICTIONS, rule): rule for rule in rules}.values():
-                store.read_predictions(record, rule)
+                for split, seen in store.read_predictions(record, rule).items():
+                    own = seen.examples_digest() if split.startswith(TEST_PREFIX) else ""
+                    if examples.setdefault((record.fingerprint, split), own) != own:
+                        raise DamagedFile(f"two runs on the same data have other examples or labels in {split}")
 
 
 def _excess(path: Path) -> str:
@@ -121,7 +126,8 @@ def _files(store: Store) -> Iterator[tuple[str, bytes]]:
         with _skipping_damage():
             plans += filter(None, [store.read_plan(sweep_id)])
     plans, sources = _as_they_were_run(plans)
-    run_ids = {run_id for plan in plans for row in plan.rows for each in row.candidates for run_id in each.run_ids}
+    candidates = [each for plan in plans for row in plan.rows for each in row.candidates]
+    run_ids = {run_id for each in candidates for run_id in (*each.run_ids, each.search_id)}
     yield from ((f"sweeps/{plan.sweep_id}.json", msgspec.json.encode(without_folders(plan))) for plan in plans)
     yield from ((f"data/{path.name}", path.read_bytes()) for path in sorted(store.folder.glob("data/[!.]*.json")))
     for path in sorted(store.folder.glob("runs/*/[!.]*.json")):

@@ -20,7 +20,7 @@ BY_GROUPS = "_by_groups"
 """Under the leaderboard's protocol, it ends the name of a method's second row, which validation groups select."""
 REGIMES = NO_GROUPS, VALIDATION_GROUPS = "no_groups", "validation_groups"
 IMPORTED = "(imported)"
-"""The method of a row that `import` made from predictions. No plugin can have this name."""
+"""The method of a row that `import` made from predictions, and the origin of its plan. No plugin has this name."""
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -172,6 +172,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def coded_notes(self) -> list[Note]:
         return as_notes(self.notes, self.codes)
+
+    @property
+    def is_import(self) -> bool:
+        return self.origin == IMPORTED
 
     def users_files(self) -> list[str]:
         return paths_in([self.plugins, *(variant.paths for variant in self.variants)])

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from shortcut_bench.core.hashing import array_digest, digest
+
 FORMAT_VERSION = 2
 """Of records, plans and finished models. Every later release must read every earlier version."""
 
@@ -154,3 +156,8 @@ class Predictions:
     image_ids: np.ndarray
     patient_ids: np.ndarray
     weights: np.ndarray
+
+    def examples_digest(self) -> str:
+        """Of all but the scores."""
+        columns = self.image_ids, self.patient_ids, self.labels, self.shortcuts, self.weights.round(6)
+        return digest(list(map(array_digest, columns)))

@@ -91,7 +91,7 @@ class Spreader:
         return torch.where(self.answers == NO_GROUP, guesses, self.answers)
 
     def _probe_inputs(self, points: Tensor, labels: Tensor, margins: Tensor) -> Tensor:
-        """An example that breaks the shortcut has a low margin, which a few answers can teach sooner than a direction."""
+        """An example that breaks the shortcut has a low margin, which few answers teach sooner than a direction."""
         within_class = (points - self._mean) @ self._along - self._class_means[labels]
         standard = (margins - self._usual_margins[labels]) / self._margin_spread
         classes = F.one_hot(labels, self._n_classes)

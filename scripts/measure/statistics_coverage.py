@@ -1,6 +1,6 @@
 """Measure how often the report's intervals cover the truth, and how often its tests tell equal methods apart.
 
-python scripts/measure/statistics_coverage.py [--repeats 500] [--only intervals|tests|board]
+python scripts/measure/statistics_coverage.py [--repeats 500] [--only intervals|tests|published|board]
 
 An invented model gets an example right if skill + seed + difficulty + luck > 0. The three last terms are normal: one
 for each run, one for each patient (shared by every model), and one for each run and example. So the true value of
@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from shortcut_bench.reporting.statistics.comparisons import compare
 from shortcut_bench.reporting.statistics.estimates import measure
+from shortcut_bench.reporting.statistics.panel_means import Score, p_against, panel_mean, sampling_of
 from shortcut_bench.reporting.statistics.sampling import Sample
 from shortcut_bench.selection.metrics import METRICS
 from shortcut_bench.store.record import Predictions
@@ -132,6 +133,32 @@ def print_false_discoveries(repeats: int) -> None:
         print_row(world, (rates.ravel() / repeats).tolist())
 
 
+def print_panel_tests(repeats: int) -> None:
+    """The leaderboard's test, before correction. The baseline's worst group is 60, and seeds move it by 6 points."""
+    uneven, level = (0.95, 0.6, 0.8, 0.95), (0.6,) * 4
+    cases = {"false alarms": uneven, "false alarms, level groups": level}
+    cases |= {f"power at {gap} points": (0.95, 0.6 + gap / 100, 0.85, 0.95) for gap in (5, 10)}
+    print(f"| Case | {' | '.join(cases)} | coverage |\n| --- |" + " --: |" * 5)
+    for suites, seeds in ((1, 5), (1, 10), (2, 5), (5, 10)):
+        world, random = (
+            World(f"{suites} suites, {seeds} seeds", seeds, (400,) * 4, uneven, 0.16),
+            np.random.default_rng(0),
+        )
+        sample, rates = Sample(draw(world, random, [0])[0][0]), np.zeros(len(cases) + 1)
+        leads = [ndtri(each) - ndtri(uneven) for each in (uneven, *cases.values())]
+        for _ in range(repeats):
+            rows: list[list[Score]] = [[] for _ in leads]
+            for suite in range(suites):
+                methods = draw(world, random, [world.seed_spread] * len(leads), leads)
+                measured = [both for runs in methods if (both := measure("worst_group_accuracy", sample, runs))]
+                for row, (estimate, evidence) in zip(rows, measured, strict=True):
+                    row.append(Score(estimate.values, sampling_of(evidence, measured[0][1]), str(suite)))
+            mean = panel_mean(rows[0])
+            covers = mean.low <= truth(world)["worst_group_accuracy"] <= mean.high
+            rates += [*(p_against(row, rows[0]) <= 0.05 for row in rows[1:]), covers]
+        print_row(world, (rates / repeats).tolist())
+
+
 def print_row(world: World, rates: list[float]) -> None:
     figures = " | ".join(f"{100 * rate:.1f}" for rate in rates)
     print(f"| {world.name} | {figures} |{' |' * (4 - len(rates))}", flush=True)
@@ -140,7 +167,8 @@ def print_row(world: World, rates: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--repeats", type=int, default=500)
-    parts = {"intervals": print_coverage, "tests": print_false_alarms, "board": print_false_discoveries}
+    parts = {"intervals": print_coverage, "tests": print_false_alarms, "published": print_false_discoveries}
+    parts["board"] = print_panel_tests
     parser.add_argument("--only", choices=parts, help="the tests take far longer")
     arguments = parser.parse_args()
     for part in [arguments.only] if arguments.only else parts:

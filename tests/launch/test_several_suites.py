@@ -8,7 +8,7 @@ from small_sweeps import SUITE
 
 from shortcut_bench.cli import run
 from shortcut_bench.cli.arguments import each_suite
-from shortcut_bench.leaderboard.tracks import board_suites
+from shortcut_bench.suites.panels import board_suites
 
 
 def with_second(sweep, text=None):
@@ -39,4 +39,4 @@ def test_the_board_stands_for_its_suites_and_fills_in_only_what_was_left_open():
     first, *board = each_suite(parser.parse_args(["--suite", "mf_dominoes", "--suite", "board", "--seeds", "5"]))
     assert (first.suite, first.methods, first.preset) == ("mf_dominoes", None, None)
     assert {each.suite: each.methods for each in board} == board_suites()
-    assert {(each.seeds, each.preset, each.search) for each in board} == {(5, "quick", "first_seed")}
+    assert {(each.seeds, each.protocol) for each in board} == {(5, "board")} and first.protocol is None

@@ -1,5 +1,7 @@
 """A user's rows among the published ones give what training all of them together would."""
 
+from dataclasses import replace
+
 import pytest
 from made_up_records import FOOLED, cell, read_csv
 from report_tools import report, typeset
@@ -22,9 +24,9 @@ def test_the_figures_and_tests_are_those_of_one_sweep_of_all_rows(board):
     alone, together = board.run("mine", [mine]), board.run("all", [mine, *board.baselines()])
     assert report(alone, *JOINED) == report(together) == 0
     joined, whole = read_csv(alone.folder / "table.csv"), read_csv(together.folder / "table.csv")
-    assert {row["method"] for row in joined if row["published"] == "false"} == {"mine"}
+    assert {row["method"] for row in joined if row["provenance"] == "self-reported"} == {"mine"}
     for row in [*joined, *whole]:
-        del row["published"], row["sweep"], row["tied" if row["metric"] == "auroc" else "preset"]
+        del row["published"], row["provenance"], row["sweep"], row["tied" if row["metric"] == "auroc" else "preset"]
     assert joined == whole
     ours, theirs = by_pair(alone), by_pair(together)
     assert ours.keys() == theirs.keys() and {row["told_apart"] for row in ours.values()} == {"true", "false"}
@@ -43,6 +45,7 @@ def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
         return tests, {"Hochberg" in (store.folder / name).read_text() for name in ("table.md", "report.html")}
 
     tests, said = tests_and_notes(*JOINED)
+    tests = [row for row in tests if row["p_fdr"] != "0.05"]  # It is rounded.
     assert said == {True} and all((float(row["p_fdr"]) <= 0.05) == (row["told_apart"] == "true") for row in tests)
     assert any(float(row["p_fdr"]) <= 0.05 < float(row["p_holm"]) for row in tests)
     tests, said = tests_and_notes(*JOINED, "--methods", "naive_class,lff,shaky0")
@@ -52,50 +55,83 @@ def test_many_pairs_bound_the_share_of_false_differences_and_say_so(board):
 def test_published_rows_are_marked_cited_and_have_macros(board, figures, tmp_path):
     store = board.run("mine", [board.model("mine")])
     assert report(store, *JOINED) == 0
-    assert "| Naive-Class¶ |" in (text := (store.folder / "table.md").read_text()) and "| mine |" in text
+    assert (
+        "| Naive-Class¶ |" in (text := (store.folder / "table.md").read_text()) and "| mine (self-reported) |" in text
+    )
     assert "liu2021just" in (store.folder / "references.bib").read_text()
     assert {row["row"] for row in read_csv(store.folder / "curves.csv")} == {"mine"}
     body = r"\input{macros}\input{table} JTT has \sbresult{digits_patch/jtt/anti/accuracy}."
     text = " ".join(typeset(store.folder, body)[1].split())
-    assert f"JTT has {float(cell(store.folder, 'jtt')['mean']):.2f}." in text and "Published by Shortcut Bench" in text
+    assert f"JTT has {float(cell(store.folder, 'jtt')['mean']):.2f}." in text and "Verified: trained by" in text
 
 
 @pytest.mark.parametrize(
-    ("model", "sweep", "said"),
+    ("sweep", "said"),
     [
-        ({"training": {"steps": 200}}, {}, "training.steps of the row mine is 200, and the published rows have 100"),
-        ({"training": {"steps": 200}}, {"preset": "paper"}, "--preset quick"),
-        ({"network": {"channels": [64]}}, {}, "model.channels of the row mine is [64]"),
-        ({}, {"source": {"source": "celeba", "size": 64}}, "data.size is 64"),
-        ({}, {"size": 240}, "--set data.published_sample=true"),
+        ({"source": {"source": "celeba", "size": 64}}, "data.size is 64"),
+        ({"suite_version": 2}, "version 2 of the suite, and the published rows have 1"),
+        ({"size": 240}, "tested on other examples"),
+        ({"info": {"example_digests": {"train": "other", "test_anti": "c"}}}, "the labels of train differ"),
+        ({"info": {"split_digests": {"train": "other"}, "brightness": [100, 70, 140]}}, "its training images differ"),
     ],
 )
-def test_another_task_is_refused_by_name_and_nothing_is_written(board, capsys, model, sweep, said):
-    store = board.run("mine", [board.model("mine", **model)], **sweep)
+def test_another_task_is_refused_by_name_and_nothing_is_written(board, capsys, sweep, said):
+    store = board.run("mine", [board.model("mine")], **sweep)
     assert report(store, *JOINED) == 2
     assert said in capsys.readouterr().err and not (store.folder / "table.csv").exists()
 
 
-def test_other_labels_with_the_same_counts_are_refused(board, capsys, monkeypatch):
-    import made_up_records
-
-    labels, splits = made_up_records._groups(200)
-    monkeypatch.setattr(made_up_records, "_groups", lambda _: (labels[::-1], {k: v[::-1] for k, v in splits.items()}))
-    assert report(board.run("mine", [board.model("mine")]), *JOINED) == 2
-    assert "labels differ" in capsys.readouterr().err
-
-
-def test_the_same_examples_with_other_pixels_join_with_a_note(board):
-    source = {"source": "celeba", "published_sample": True}
-    store = board.run("mine", [board.model("mine")], data="originals", source=source)
-    assert report(store, *JOINED) == 0 and "pixels differ by resizing" in (store.folder / "table.tex").read_text()
+def test_other_labels_in_only_the_last_seed_are_refused_with_published_rows_and_in_a_pack(board, capsys):
+    store = board.run("mine", [board.model("first"), board.model("mine")])
+    plan = store.read_plan(store.sweep_ids()[0])
+    record = store.read_record(plan.variants[0].data_key, plan.rows[1].candidates[0].run_ids[-1])
+    seen = store.read_predictions(record)
+    seen["test_anti"] = replace(seen["test_anti"], labels=seen["test_anti"].scores.argmax(1))
+    store.write_record(record, seen)
+    assert report(store, *JOINED) == 2 and "a run of mine was tested on other" in capsys.readouterr().err
+    assert main(["pack", "--results", str(store.folder.parent), "--out", str(pack := board.folder / "mine.zip")]) == 0
+    assert main(["report", "--results", str(pack)]) == 2 and "labels in test_anti" in capsys.readouterr().err
 
 
-def test_the_answer_is_about_the_users_row_and_says_if_it_trained_longer(board):
-    stage = StageLog(name="long", key="", steps=900, seconds=1.0, reused=False, precision="fp32", path="eager")
-    store = board.run("mine", [board.model("mine", record={"stages": [stage]}), board.model("other", [FOOLED])])
+def test_the_same_images_at_another_size_join_with_a_note(board):
+    resized = {"split_digests": {"train": "other"}, "brightness": [101, 58, 140]}
+    store = board.run("mine", [board.model("mine")], data="originals", info=resized)
+    assert report(store, *JOINED) == 0 and "pixels differ slightly" in (store.folder / "table.tex").read_text()
+    assert cell(store.folder, "mine")["differs"] == ""
+
+
+def stages(**changes):
+    usual = {"name": "own", "key": "", "steps": 100, "seconds": 1.0, "reused": False, "precision": "fp32"}
+    return {"record": {"stages": [StageLog(**usual | changes, path="eager")]}}
+
+
+@pytest.mark.parametrize(
+    ("model", "sweep", "differs"),
+    [
+        ({"training": {"steps": 200}}, {}, "training.steps 200, not 100"),
+        ({"network": {"channels": [64]}}, {}, "model.channels [64], not [4]"),
+        ({"training": {"steps": 100, "stops": 900}}, {}, "other draws, checkpoints or class weights"),
+        ({"skills": [(1, 1, 1, 1), (0.99,) * 4]}, {}, "2 candidates, not 1"),
+        (stages(augmentation="flip"), {}, "its own augmentation"),
+        ({"record": {"stages": []}}, {}, "its own training loop"),
+        ({"record": {"labels_asked": 500}}, {}, "500 group labels, where ours have at most 0"),
+        ({}, {"seeds": 2}, "2 seeds, not 3"),
+        ({}, {"protocol": 0}, "not run with --protocol board"),
+        ({}, {"info": {"example_digests": {"train": "a", "test_anti": "c"}}}, "another validation set"),
+    ],
+)
+def test_a_row_outside_the_protocol_is_tested_but_never_bold(board, model, sweep, differs):
+    store = board.run("mine", [board.model("mine", **{"skills": [(1, 1, 1, 1)]} | model)], **sweep)
+    assert report(store, *JOINED, "--methods", "naive_class,lff,mine") == 0
+    own, other = (cell(store.folder, name, "all", "worst_group_accuracy") for name in ("mine", "lff"))
+    assert (own["differs"], own["bold"], other["bold"]) == (differs, "false", "true")
+    test = by_pair(store)["all", "worst_group_accuracy", "given nothing", frozenset(["mine", "lff"])]
+    assert test["told_apart"] == "true" and "and is not ranked" in (store.folder / "table.md").read_text()
+
+
+def test_the_answer_is_about_the_users_row(board):
+    store = board.run("mine", [board.model("mine"), board.model("other", [FOOLED])])
     assert report(store, *JOINED) == 0 and "is number 1 of the 5 rows" in (store.folder / "table.md").read_text()
-    assert "Steps: mine 900, where Naive-Class has 100." in (store.folder / "table.tex").read_text()
 
 
 def test_a_users_row_never_replaces_a_published_one(board):
@@ -115,14 +151,3 @@ def test_a_papers_spec_can_show_the_published_rows(board, tmp_path):
     (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main.sweep = "a"')
     assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
     assert "Naive-Class" in (tmp_path / "out/main.tex").read_text()
-
-
-def test_the_note_on_steps_has_the_authors_labels(board, tmp_path):
-    stage = StageLog(name="long", key="", steps=900, seconds=1.0, reused=False, precision="fp32", path="eager")
-    store = board.run("mine", [board.model("mine", record={"stages": [stage]})])
-    pin = f'{{ suite = "digits_patch", id = "{store.sweep_ids()[0]}", with_published = true }}'
-    table = '{ sweep = "a", row_labels = { mine = "Ours", naive_class = "ERM" } }'
-    (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main = {table}')
-    assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
-    tex = (tmp_path / "out/main.tex").read_text()
-    assert "Steps: Ours 900, where ERM has 100." in tex and "Naive-Class" not in tex

@@ -1,12 +1,14 @@
 """The leaderboard's files, and the same table for a grid."""
 
+import numpy as np
 import pytest
 from made_up_records import FOOLED, cell, read_csv, table_6, write_sweep
 from report_tools import in_browser, report, typeset
+from scipy import stats
 
 from shortcut_bench.cli import main
-from shortcut_bench.leaderboard.leaderboard import gather_board
-from shortcut_bench.reporting.results.frame import Frame
+from shortcut_bench.leaderboard import publishing
+from shortcut_bench.store.store import Store
 
 pytestmark = pytest.mark.slow
 
@@ -26,99 +28,149 @@ def two_suites(board):
     return board
 
 
-def test_it_needs_no_results_and_ranks_within_a_group(two_suites, capsys):
+def test_it_needs_no_results_and_has_a_row_for_each_suite_method_and_regime(two_suites, capsys):
     table = leaderboard(two_suites, "none")
     assert "there is no folder" in capsys.readouterr().err
     assert [name for name in table if "Given" not in name][2:] == ["jtt", "lff", "Naive-Class", "group_dro"]
-    assert [table[name][3] for name in ("group_dro", "Naive-Class")] == ["*–*", "3.00"]
-    assert table["group_dro"][4] == "2 of 2" and "⋄" in table["lff"][0] + table["jtt"][0] and "⋄" not in table["lff"][1]
+    assert table["jtt"][2].endswith("▲") and table["Naive-Class"][2].endswith("]")
     rows = read_csv(two_suites.folder / "leaderboard.csv")
-    assert list(rows[0])[:8] == ["track", "suite", "method", "given", "metric", "mean", "std", "n"] and len(rows) == 8
-    assert float(table["lff"][2]) == pytest.approx(
-        sum(float(r["mean"]) for r in rows if r["method"] == "lff") / 2, abs=0.06
-    )
+    assert list(rows[0])[:10] == [
+        "panel",
+        "suite",
+        "method",
+        "regime",
+        "given",
+        "metric",
+        "mean",
+        "std",
+        "n",
+        "candidates",
+    ]
+    plain = {(row["suite"], row["regime"]): row for row in rows if row["method"] == "naive_class"}
+    assert len(rows) == 10 and len(plain) == 4 and {row["provenance"] for row in rows} == {"verified"}
     report(store := two_suites.run("ours", two_suites.baselines()))
-    usual = cell(store.folder, "naive_class", "all", "worst_group_accuracy")
-    assert rows[0] == usual | {"track": "pixels", "published": "true", "sweep": ""}
+    usual = cell(store.folder, "naive_class_by_groups", "all", "worst_group_accuracy")
+    shared = ["mean", "std", "ci_low", "ci_high", "n", "given", "candidates", "setting"]
+    assert [plain["digits_patch", "validation_groups"][key] for key in shared] == [usual[key] for key in shared]
     log, text = typeset(two_suites.folder, r"\input{leaderboard}")
-    assert "Mean rank" in " ".join(text.split()) and "Overfull" not in log
+    assert "All rows are verified" in " ".join(text.split()) and "Overfull" not in log
+
+
+def test_a_users_row_gets_the_mean_and_the_test_that_it_would_have_if_published(two_suites):
+    def means(*results):
+        leaderboard(two_suites, *results)
+        return {(r["method"], r["regime"]): r for r in read_csv(two_suites.folder / "leaderboard-means.csv")}
+
+    mine = two_suites.model("mine", [(0.9, 0.55, 0.6, 0.9)], needs=("training_groups",), regime="validation_groups")
+    stores = [two_suites.run("mine", [mine], suite=suite) for suite in ("digits_patch", "celeba_patch")]
+    own = means("mine")["mine", "validation_groups"]
+    cells = [row for row in read_csv(two_suites.folder / "leaderboard.csv") if row["method"] == "mine"]
+    assert float(own["mean"]) == pytest.approx(np.mean([float(row["mean"]) for row in cells]), abs=1e-3)
+    list(map(two_suites.publish, stores))
+    published = means("none")
+    assert published["mine", "validation_groups"] == own | {"provenance": "verified"} != own
+    baseline = published["naive_class", "validation_groups"]
+    assert float(own["difference"]) == pytest.approx(float(own["mean"]) - float(baseline["mean"]), abs=1e-3)
+    assert float(own["p"]) > 1e-3 and own["p_holm"] == own["p"]  # the larger of two
+    assert float(own["ci_high"]) - float(own["mean"]) > stats.norm.ppf(0.975) * 100 * (0.2 / 200 / 3) ** 0.5
 
 
 def test_every_sweep_of_the_same_task_joins_and_a_hole_says_why(two_suites, capsys):
     two_suites.run("mine", [two_suites.model("first")])
-    two_suites.run(
-        "mine", [two_suites.model("broken", record={"status": "failed", "reason": "no memory"})], started=2.0
-    )
-    two_suites.run("mine", [two_suites.model("longer", training={"steps": 999})], started=3.0)
+    failed = {"status": "failed", "reason": "no memory"}
+    two_suites.run("mine", [two_suites.model("broken", record=failed)], started=2.0)
+    two_suites.run("mine", [two_suites.model("older")], suite_version=0, started=3.0)
     two_suites.run("mine", [two_suites.model("first")], seeds=1, started=4.0)
-    table = leaderboard(two_suites, "mine")
-    assert "±" in table["first"][0] and table["first"][1:4] == ["*not run*", "*–*", "*–*"]
-    assert table["broken"][0] == "*failed*" and "no memory" in (two_suites.folder / "leaderboard.md").read_text()
-    assert "longer" not in table and "training.steps of the row longer" in capsys.readouterr().err
+    table, text = leaderboard(two_suites, "mine"), (two_suites.folder / "leaderboard.md").read_text()
+    assert table["first (self-reported)"][1:] == ["*not run*", "*–*", "*–*"] and "Not ranked" not in text
+    assert table["broken (self-reported)"][0] == "*failed*" and "no memory" in text
+    assert "older" not in text and "version 0 of the suite" in capsys.readouterr().err
 
 
-def test_published_rows_are_marked_by_name_whichever_suite_the_user_ran(two_suites):
-    two_suites.publish(two_suites.run("ours", two_suites.baselines(), suite="bar"))
-    two_suites.publish(two_suites.run("ours", [two_suites.model("sitar")], started=2.0))
-    two_suites.run("mine", [two_suites.model("mine"), two_suites.model("sitar")], suite="celeba_patch", title="Second")
-    table = leaderboard(two_suites, "mine")
-    assert "lff¶" in table and "lff" not in table and "mine" in table
-    assert ["¶" in text for text in table["sitar"][:2]] == [True, False]
+def test_a_panel_says_which_suites_it_lacks(board):
+    leaderboard(board, "none")
+    for ending in ("md", "tex", "html"):
+        assert "is not yet trained" in (board.folder / f"leaderboard.{ending}").read_text()
 
 
-def test_wins_and_ties_come_from_one_family_of_tests(two_suites, monkeypatch):
-    helped = two_suites.model("lff", needs=("training_groups",))
-    two_suites.publish(two_suites.run("ours", [helped], started=2.0))
-    families, compare = set(), Frame.tests
-
-    def watched(frame, key, pairs):
-        families.add((frame.found.plan.suite, frozenset(pairs)))
-        return compare(frame, key, pairs)
-
-    monkeypatch.setattr(Frame, "tests", watched)
-    gather_board([])
-    assert sorted(suite for suite, _ in families) == ["celeba_patch", "digits_patch"]
-
-
-def test_the_page_filters_sorts_plots_and_shows_commands(two_suites, tmp_path):
-    two_suites.publish(two_suites.run("ours", two_suites.baselines(), suite="bar"))
-    two_suites.run("mine", [two_suites.model("mine", [FOOLED], label="</script><img src=x>")], command="my command")
+def test_the_page_opens_with_a_plot_and_a_short_table_and_shows_commands(two_suites, tmp_path):
+    more = [two_suites.model(name, [(0.9, 0.8, 0.8, 0.9)]) for name in ("afr", "xrm")]
+    for suite in ("digits_patch", "celeba_patch"):
+        two_suites.publish(two_suites.run("more", more, suite=suite))
+        own = two_suites.model("mine", [FOOLED], label="</script><img src=x>")
+        two_suites.run("mine", [own], suite=suite, command="my command")
     leaderboard(two_suites, "mine")
     script = """
-        const shown = (what) => [...document.querySelectorAll(what)].filter((each) => each.getClientRects().length);
-        const seen = () => [shown("tbody th[scope]").map((th) => th.firstChild.textContent), shown("circle").length];
-        const steps = [seen()];
-        for (const button of ["[value=pixels]", "thead th:nth-child(3) button", "[value=training_groups]"]) {
-            document.querySelector(button).click();
-            steps.push(seen());
-        }
-        const commands = [...document.querySelectorAll("td a")].map(
+        const all = (what) => [...document.querySelectorAll(what)];
+        const names = (what) => all(what).map((each) => each.firstChild.textContent.trim());
+        const dots = all(".dot.no_groups").map((dot) => parseFloat(dot.style.left));
+        const commands = all("td a").map(
             (link) => document.getElementById(link.getAttribute("href").slice(1)).querySelector("pre").textContent);
-        return [steps, commands, document.images.length, document.documentElement.scrollWidth];
+        return [names(".method .name"), names(".short tbody th[scope]"), names("details:not([open]) tbody th[scope]"),
+                dots, commands, document.images.length, document.documentElement.scrollWidth];
     """
-    (every, pixels, by_second, dro), commands, images, width = in_browser(
+    plotted, short, full, dots, commands, images, width = in_browser(
         tmp_path / "leaderboard.html", script, tmp_path, 400
     )
-    assert (len(every[0]), every[1], len(pixels[0]), pixels[1]) == (9, 18, 5, 10)
-    assert by_second[0] == ["group_dro", "jtt", "lff", "Naive-Class", "</script><img src=x>"] and dro == [
-        ["group_dro"],
-        2,
-    ]
-    assert len(commands) == 13 and "my command" in commands and not images and width <= 400
-    assert "python run_all.py --suite bar --preset quick --seeds 3 --search first_seed --methods jtt" in commands
+    assert (
+        len(plotted) == 7 and len(full) == 8 and set(full) - set(short) == {"lff"} and "</script><img src=x>" in short
+    )
+    means = [row for row in read_csv(tmp_path / "leaderboard-means.csv") if row["regime"] == "no_groups"]
+    assert dots == pytest.approx([float(row["mean"]) for row in means], abs=0.06) and dots == sorted(dots)[::-1]
+    assert "my command" in commands and not images and width <= 400
+    assert "python run_all.py --suite celeba_patch --protocol board --methods jtt" in commands
 
 
-def test_the_best_rank_sorts_first_and_no_name_leaves_its_plot(two_suites, tmp_path):
-    two_suites.run("mine", [two_suites.model("mine", label="W" * 28)])
-    leaderboard(two_suites, "mine")
-    script = """
-        document.querySelector("thead th:nth-last-child(2) button").click();
-        const names = [...document.querySelectorAll("svg text[data-given]")].map((name) => name.getBBox());
-        const first = document.querySelector("tbody th[scope]").firstChild.textContent;
-        return [first, names.map((at) => [at.x, at.x + at.width])];
-    """
-    first, names = in_browser(tmp_path / "leaderboard.html", script, tmp_path, 1300)
-    assert first == "jtt" and names and all(0 <= left < right <= 620 for left, right in names)
+UNFAIR = """
+import torch
+import shortcut_bench as sb
+
+class Plain(sb.Objective):
+    def __init__(self, nets, train, is_own=False):
+        super().__init__()
+        own = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(768, 2))
+        self.classifier = own if is_own else nets.classifier()
+
+    def loss(self, batch):
+        return torch.nn.functional.cross_entropy(self.classifier(batch.images), batch.labels)
+
+def method(name, more_steps=0, **stage):
+    @sb.register(name)
+    class Own(sb.Method):
+        search_space = {"training.learning_rate": sb.LogUniform(1, 2)}
+
+        def fit(self, task, trainer):
+            classifier = trainer.stage(Plain, task.train, **stage).classifier
+            for _ in range(more_steps):
+                torch.optim.SGD(classifier.parameters()).step()
+            return classifier
+
+method("fair")
+method("big_batch", training={"batch_size": 24})
+method("own_network", is_own=True)
+method("own_loop", more_steps=1)
+"""
+
+
+def test_real_runs_from_a_pack_are_ranked_only_if_they_kept_to_the_budget(empty_board, own_registries, monkeypatch):
+    settings = {"training.steps": 2, "training.batch_size": 8, "training.stops": 1, "trials": 2, "seeds": 1}
+    settings |= {"data.train_size": 64, "data.eval_copies": 1, "local.workers": 1}
+    monkeypatch.setattr(publishing, "_FREE_SETTINGS", ["protocol", *settings])
+    monkeypatch.chdir(folder := empty_board.folder)
+    (folder / "mine.py").write_text(UNFAIR)
+    words = ["--protocol=board", "--cache=cache", *(f"--set={key}={value}" for key, value in settings.items())]
+    assert main([*words, "--methods=naive_class", "--results=ours"]) == 0
+    empty_board.publish(Store(folder / "ours/digits_patch"))
+    assert main([*words, "--plugin=mine.py", "--methods=fair,big_batch,own_network,own_loop"]) == 0
+    assert main(["pack", "--out=mine.zip"]) == 0
+    assert "*Not ranked, as outside the protocol*" in leaderboard(empty_board, "mine.zip")
+    rows = [row for row in read_csv(folder / "leaderboard.csv") if row["provenance"] == "self-reported"]
+    assert len(rows) == 8 and {row["method"]: (row["ranked"], row["differs"].split(",")[0]) for row in rows} == {
+        "fair": ("true", ""),
+        "big_batch": ("false", "24 examples in a batch"),
+        "own_network": ("false", "its own network"),
+        "own_loop": ("false", "its own training loop"),
+    }
 
 
 def test_a_grid_gives_one_table_of_methods_by_values(store):
@@ -133,7 +185,7 @@ def test_two_packs_rows_of_one_name_both_appear(board):
         store = board.run(name, [board.model("focal", [skill])], started=ord(name))
         assert main(["pack", "--results", str(store.folder.parent), "--out", str(board.folder / f"{name}.zip")]) == 0
     table = leaderboard(board, "a.zip", "b.zip")
-    assert (table["focal"][0], table["focal (a.zip)"][0]) == ("0.0 ± 0.0", "**100.0** ± 0.0")
+    assert [table[f"focal{where} (self-reported)"][0].split()[0] for where in ("", " (a.zip)")] == ["0.0", "100.0"]
 
 
 def test_the_csv_says_how_each_row_was_chosen(board):

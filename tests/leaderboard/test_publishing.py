@@ -27,9 +27,22 @@ def test_rows_published_one_by_one_get_the_same_tests_and_name_no_folder(board, 
     assert b"file.txt" in content and b"someone" not in content
 
 
-def test_a_row_with_too_few_seeds_is_not_published(board):
-    with pytest.raises(InputError, match="--seeds 3"):
-        board.publish(board.run("mine", [board.model("mine")], seeds=2))
+@pytest.mark.parametrize(
+    ("sweep", "said"),
+    [
+        ({"seeds": 2}, "other seeds"),
+        ({"protocol": 0}, "--protocol board"),
+        ({"settings": {"trials": 30}}, "nothing else"),
+    ],
+)
+def test_a_sweep_outside_the_protocol_is_not_published(board, sweep, said):
+    with pytest.raises(InputError, match=said):
+        board.publish(board.run("mine", [board.model("mine")], **sweep))
+
+
+def test_a_new_version_of_a_suite_keeps_no_row_of_the_old(board):
+    board.publish(board.run("new", board.baselines()[:1], suite_version=2))
+    assert list(published_rows()) == ["naive_class"] and len(list(stored.FOLDER.glob("*/rows/*"))) == 1
 
 
 def test_only_other_settings_replace_a_published_row(board):
@@ -42,11 +55,11 @@ def test_only_other_settings_replace_a_published_row(board):
 
 
 def test_a_refused_suite_is_named_and_the_others_are_stored(board, capsys):
-    board.run("mine", [board.model("mine")], suite="bar", skip={("mine", 0, 1)})
+    board.run("mine", [board.model("mine")], suite="adult", skip={("mine", 0, 1)})
     board.run("mine", [board.model("mine"), board.model("lff", [FOOLED]), board.baselines()[0]])
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/publish.py"))
-    [refusal] = script["store_rows"](board.folder / "mine", ["bar", "digits_patch"])
+    [refusal] = script["store_rows"](board.folder / "mine", ["adult", "digits_patch"])
     said = capsys.readouterr().out
     assert "mine" in published_rows() and stored.published_suites() == ["digits_patch"]
-    assert "no row of bar has finished" in refusal
+    assert "adult has no finished baseline" in refusal
     assert "  mine: added.\n  lff: replaced" in said and "naive_class: left as published" in said

@@ -6,7 +6,9 @@ from grouped_tables import all_records, sets, write_grouped_table
 import shortcut_bench as sb
 from shortcut_bench.store.plan import SEARCH_SEED
 from shortcut_bench.store.store import MODEL
+from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.planning import Request, make_plan
+from shortcut_bench.suites.rows import all_recipes
 
 
 def planned(*methods):
@@ -46,3 +48,16 @@ def test_the_searchs_seed_is_never_tested_saved_or_reported(sweep):
         (2, 8, "nothing", "done"),
         (2, 8, "validation_groups", "done"),
     }
+
+
+def test_no_method_keeps_a_training_of_its_own_from_a_built_in_suite():
+    def decay(*overrides):
+        suite = load_suite("dogs_cats", "quick", overrides)[0]
+        return all_recipes(suite)["group_dro"].training.get("weight_decay")
+
+    assert (decay(), decay("protocol=board")) == (0.003, None)
+
+
+def test_only_the_boards_celeba_suites_read_the_published_sample():
+    suites = (load_suite(name, "quick", ["protocol=board"])[0] for name in ("celeba_patch", "celeba_clean"))
+    assert [suite.data.get("published_sample") for suite in suites] == [True, None]

@@ -8,7 +8,7 @@ import numpy as np
 from shortcut_bench.core.data import DataInfo
 from shortcut_bench.core.hashing import digest, seed_from
 from shortcut_bench.core.picture import Picture
-from shortcut_bench.store.plan import Candidate, Plan, Row, Variant
+from shortcut_bench.store.plan import BY_GROUPS, Candidate, Plan, Row, Variant
 from shortcut_bench.store.record import Predictions, Record, StageLog
 
 # The chance of a right answer in the groups (0, plain), (0, patch), (1, plain), (1, patch).
@@ -38,6 +38,7 @@ class Model:
     network: dict = field(default_factory=dict)
     group_labels: str = ""
     ranges: dict = field(default_factory=dict)
+    regime: str = ""
 
 
 def table_6():
@@ -116,7 +117,8 @@ def _row(model, seeds, preset):
         config |= {"group_labels": model.group_labels} if model.group_labels else {}
         run_ids = [digest([model.name, config, seed, preset]) for seed in range(seeds)]
         candidates.append(Candidate(varied=varied, config=config, run_ids=run_ids, shares="", cost=1.0))
-    names = {"name": model.name, "method": model.name, "label": model.label or model.name, "family": model.family}
+    method = model.name.removesuffix(BY_GROUPS)
+    names = {"name": model.name, "method": method, "label": model.label or method, "family": model.family}
     return Row(
         **names,
         version="1",
@@ -125,6 +127,7 @@ def _row(model, seeds, preset):
         candidates=candidates,
         bibtex=model.bibtex,
         ranges=model.ranges,
+        regime=model.regime,
     )
 
 

@@ -14,6 +14,7 @@ from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP
 from shortcut_bench.reporting.statistics.estimates import Estimate, Key
 from shortcut_bench.reporting.style import Style
 from shortcut_bench.reporting.tables.captions import metric_name, subject, value_text
+from shortcut_bench.reporting.tables.marks import SELF_REPORTED
 from shortcut_bench.store.record import Curve
 
 _GROUPS_SHOWN = 6
@@ -87,6 +88,7 @@ def charts(frames: list[Frame], style: Style) -> list[Chart]:
 
 def _label(result: RowResult) -> str:
     flags = {"collapsed": result.scores.collapsed, "partial": result.status == "partial"}
+    flags[SELF_REPORTED] = result.is_self_reported
     return result.row.label + "".join(f" ({flag})" for flag, applies in flags.items() if applies)
 
 

@@ -24,8 +24,12 @@ def chosen_suites(findings: list[Findings], folder: Path) -> dict[str, str]:
     return files
 
 
+def _trained_rows(found: Findings) -> list[RowResult]:
+    return [result for result in found.own_rows if result.chosen and not result.row.is_imported]
+
+
 def _header(found: Findings, name: str) -> str:
-    rows = [result for result in found.own_rows if result.chosen]
+    rows = _trained_rows(found)
     # Without this, every method of a plugin would join the table.
     only = f" --methods {','.join(result.row.name for result in rows)}" if found.plan.plugins else ""
     lines = [
@@ -38,7 +42,7 @@ def _header(found: Findings, name: str) -> str:
 
 
 def _suite(found: Findings, suffix: str, folder: Path) -> dict[str, Any]:
-    plan, rows = found.plan, [result for result in found.own_rows if result.chosen]
+    plan, rows = found.plan, _trained_rows(found)
     own = [result for result in rows if result.row.name != result.row.method]
     counts = {result.row.name: len(plan.seeds_of(result.row)) for result in rows}
     fewer = {name: count for name, count in counts.items() if count < len(plan.seeds)}

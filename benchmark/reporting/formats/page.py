@@ -76,7 +76,8 @@ def _remark(result: RowResult, shared: list[str]) -> str:
         captions.given_words(result): result.apart or {marks.VALIDATION_GROUPS, marks.TRAINING_GROUPS} & set(signs),
         "class-balanced": marks.CLASS_BALANCED in signs,
         "partial": result.status == "partial",
-        "published": result.published,
+        "verified": result.published,
+        marks.SELF_REPORTED: result.is_self_reported,
     }
     return ", ".join(remark for remark, applies in remarks.items() if applies)
 

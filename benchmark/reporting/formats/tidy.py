@@ -9,20 +9,19 @@ from shortcut_bench.reporting.escaping import spreadsheet
 from shortcut_bench.reporting.results.frame import Entry, Frame
 from shortcut_bench.reporting.statistics import gaps
 from shortcut_bench.reporting.tables.captions import setting_text, stopped_at
+from shortcut_bench.reporting.tables.marks import SELF_REPORTED
 from shortcut_bench.store.curves import curves_of
 
 COLUMNS = (
     *("suite", "method", "distribution", "metric", "mean", "std", "ci_low", "ci_high", "n"),
     *("label", "status", "collapsed", "bold", "given", "class_balanced", "rule", "candidates", "setting", "chosen"),
     *("interval_covers", "variant", "preset", "sweep", "warnings", "stopped_at", "tied", "seeds_far_apart"),
-    *("group_labels", "trades_shortcuts", "published"),
+    *("group_labels", "trades_shortcuts", "published", "provenance", "differs", "suite_version", "protocol"),
 )
 COMPARISON_COLUMNS = (
     *("suite", "variant", "distribution", "metric", "family", "method", "other"),
     *("difference", "p", "p_welch", "p_holm", "told_apart", "p_fdr"),
 )
-_FIRST = "track", "suite", "method", "given", "metric", "mean", "std", "n", "ci_low", "ci_high"
-STANDING_COLUMNS = tuple(dict.fromkeys([*_FIRST, "label", "status", "variant", "published", *COLUMNS]))
 CURVE_COLUMNS = ("row", "setting", "seed", "stage", "step", "name", "value")
 Fields = dict[str, Any]
 
@@ -32,10 +31,12 @@ def score_rows(frame: Frame) -> Iterator[Fields]:
     return (_fields(frame, entry) for entry in frame.entries())
 
 
-def standing_rows(track: str, frames: Sequence[Frame]) -> Iterator[Fields]:
-    """The worst group of each method that was run on each data set."""
-    for frame in frames:
-        yield from (_fields(frame, entry) | {"track": track} for entry in frame.column(frame.found.headline).values())
+def worst_group_rows(frames: Sequence[Frame]) -> Iterator[Fields]:
+    return (_fields(frame, entry) for frame in frames for entry in frame.column(frame.found.headline).values())
+
+
+def provenance(is_verified: bool) -> str:
+    return "verified" if is_verified else SELF_REPORTED
 
 
 def comparison_rows(frame: Frame) -> Iterator[Fields]:
@@ -94,6 +95,10 @@ def _fields(frame: Frame, entry: Entry) -> Fields:
         "preset": found.plan.preset,
         "sweep": "" if result.published else found.plan.sweep_id,
         "published": result.published,
+        "provenance": provenance(result.published),
+        "differs": "; ".join(result.differs),
+        "suite_version": found.plan.suite_version,
+        "protocol": found.plan.protocol,
         "warnings": " ".join(found.info.warnings) if found.info else "",
         "stopped_at": " ".join(map(str, stopped_at(trial, result.rule))) if trial else "",
     }

@@ -40,10 +40,20 @@ class RowResult:
     chosen: Trial | None = None
     scores: Scores = field(default_factory=Scores)
     published: bool = False
-    marks: str = ""
-    """Signs that say where it comes from."""
-    apart: str = ""
-    """A heading under which it is shown, after the others, and is neither ranked nor tested."""
+    among_published: bool = False
+    """Whether it is a user's row that is shown beside the published ones."""
+    differs: tuple[str, ...] = ()
+    """How it left the protocol of the published rows. It is then tested, but not ranked."""
+
+    @property
+    def apart(self) -> str:
+        """The heading under which it is shown after the others, if it is."""
+        return "Not ranked, as outside the protocol" if self.differs else ""
+
+    @property
+    def is_self_reported(self) -> bool:
+        """Whether tables must say so."""
+        return self.among_published or self.row.is_imported
 
     @property
     def records(self) -> list[Record]:

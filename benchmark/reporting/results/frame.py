@@ -96,8 +96,12 @@ class Frame:
         return self._columns[key]
 
     def pairs(self, key: Key) -> list[tuple[str, str]]:
-        """A column's family of tests: every pair of peers and, for the worst group, every row against the baseline."""
+        """A column's family of tests: every pair of peers, each unranked row with those that were given the same and,
+        for the worst group, every row against the baseline."""
         pairs = [(a.row.name, b.row.name) for peers in self._peers(key) for a, b in combinations(peers, 2)]
+        scored = [result for result in self.rows if key in result.scores.cells and not result.is_oracle]
+        for own in (result for result in scored if result.apart):
+            pairs += [(own.row.name, r.row.name) for r in scored if r.competes and r.given == own.given]
         if key == self.found.headline and (baseline := self.found.baseline):
             tested = {name for pair in pairs if baseline.row.name in pair for name in pair}
             pairs += [(r.row.name, baseline.row.name) for r in self._rivals(key) if r.row.name not in tested]
@@ -152,7 +156,7 @@ class Frame:
 
     def _rivals(self, key: Key) -> list[RowResult]:
         baseline = self.found.baseline
-        return [r for r in self.rows if key in r.scores.cells and r.competes and r is not baseline]
+        return [r for r in self.rows if key in r.scores.cells and not r.is_oracle and r is not baseline]
 
     def _peers(self, key: Key) -> list[list[RowResult]]:
         def level(result: RowResult) -> tuple[str, int, bool, str]:

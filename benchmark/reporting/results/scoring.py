@@ -14,6 +14,7 @@ from shortcut_bench.reporting.statistics.sampling import Sample
 from shortcut_bench.selection import metrics
 from shortcut_bench.selection.rules import RULES, Trial
 from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import IMPORTED
 from shortcut_bench.store.record import Predictions, Record
 
 ALL = "all"
@@ -35,6 +36,10 @@ class Scores:
     """In how many seeds."""
     group_sizes: dict[tuple[int, int], int] = field(default_factory=dict)
     """In patients, or else images."""
+
+    def forget(self, metric: str) -> None:
+        for key in [key for key in self.cells if key[1] == metric]:
+            del self.cells[key], self.evidence[key]
 
 
 class RunReader:
@@ -63,6 +68,8 @@ class RunReader:
         if key not in self._scores:
             is_test = self.split == "test"
             self._scores[key] = self.on_test(self.runs(trial, rule)) if is_test else self._on_validation(trial, rule)
+            if trial.records[0].method == IMPORTED:  # It has classes, and no scores to rank the examples by.
+                self._scores[key].forget("auroc")
         return self._scores[key]
 
     def on_test(self, runs: list[Splits]) -> Scores:

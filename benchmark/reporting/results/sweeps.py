@@ -38,7 +38,11 @@ def pick_plan(archive: Archive, id_prefix: str | None) -> Plan:
             f"there is no sweep in {folders}.{unread}\nRun the suite, or check --suite and --results.{others}"
         )
     matches = [plan for plan in plans if plan.sweep_id.startswith(id_prefix or "")]
-    if matches and (id_prefix is None or len({plan.sweep_id for plan in matches}) == 1):
+    if id_prefix is None:
+        # Imported rows join the latest sweep on their data.
+        trained = (plan for plan in plans if not plan.is_import and _is_compatible(archive, plans[0], plan))
+        return next(trained, plans[0]) if plans[0].is_import else plans[0]
+    if len({plan.sweep_id for plan in matches}) == 1:
         return matches[0]
     cause = "several sweeps' ids start" if matches else "no sweep's id starts"
     listing = "\n".join(dict.fromkeys(f"  {describe(plan)}" for plan in matches or plans))
@@ -57,10 +61,11 @@ def pick_sweep(archive: Archive, id_prefix: str | None) -> Sweep:
 
 
 def with_copied_plans(archive: Archive, plan: Plan) -> Sweep:
-    """Within one source, only the latest row of a name counts."""
+    """Within one source, only the latest row of a name counts. Imports are a source of their own."""
     own, others, latest = source_of(archive, plan), [], dict[object, object]()
     for other in archive.plans():
-        if (source := source_of(archive, other)) != own and _is_compatible(archive, plan, other):
+        source = source_of(archive, other)
+        if (source != own or other.is_import) and _is_compatible(archive, plan, other):
             rows = [r for r in other.rows if latest.setdefault((source, r.name), settings_of(r)) == settings_of(r)]
             others.append(replace(other, rows=rows))
     return join(archive, plan, others)
@@ -100,7 +105,7 @@ def settings_of(row: Row) -> object:
 
 
 def _is_compatible(archive: Archive, plan: Plan, other: Plan) -> bool:
-    if (other.settings_id, other.rule) != (plan.settings_id, plan.rule):
+    if not (plan.is_import or other.is_import) and (other.settings_id, other.rule) != (plan.settings_id, plan.rule):
         return False
     infos = ((archive.data_info(variant.data_key) for variant in each.variants) for each in (plan, other))
     ours, theirs = ([info and info.fingerprint for info in each] for each in infos)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from shortcut_bench.core.phrases import listed
 from shortcut_bench.reporting.escaping import slug
 from shortcut_bench.reporting.results.findings import RowResult
 from shortcut_bench.reporting.results.frame import Frame
@@ -15,7 +14,7 @@ from shortcut_bench.reporting.style import Style
 from shortcut_bench.reporting.tables import captions, marks
 from shortcut_bench.reporting.tables.notes import merged, notes_on
 from shortcut_bench.reporting.tables.scores import BLANK, Columns, average_and_worst, score_cell, sections
-from shortcut_bench.reporting.tables.table import Cell, Column, Footnote, Table, arranged
+from shortcut_bench.reporting.tables.table import Cell, Column, Table, arranged
 
 
 def suites_table(frames: Sequence[Frame], style: Style, aliases: Sequence[str] = ()) -> Table:
@@ -36,53 +35,28 @@ def suites_table(frames: Sequence[Frame], style: Style, aliases: Sequence[str] =
     ranks = _mean_ranks(frames, [result for result in rows if result.competes], metric)
     if ranks or "mean_rank" in [*(style.columns or []), *style.column_labels, *style.column_labels_latex]:
         by = captions.metric_name(metric, grouped)
-        columns |= _rank_column(ranks, f"Ranks are by {by}, among methods with every figure, oracles apart.")
+        meaning = f"Ranks are by {by}, among methods with every figure, oracles apart."
+        columns[Column("Mean rank", lower_is_better=True, meaning=meaning)] = lambda row: _number(ranks.get(row), 2)
     what = f"Average and worst-{grouped.group_word} test accuracy (%)"
     if style.metric:
         where = "" if metric == WORST_GROUP else " on the most shifted distribution"
         what = f"Test {captions.metric_name(metric, grouped)} (%){where}"
-    return _table(frames, titles, style, "suites", what, rows, columns, [])
+    return _table(frames, titles, style, "suites", what, columns)
 
 
-def standings_table(frames: Sequence[Frame], titles: Sequence[str], subject: str, label: str, style: Style) -> Table:
-    """By the worst group, ranked among the rows that were given the same information."""
-    rows, averaged, ranks = list(frames[0].counts_as.values()), in_the_mean(frames), dict[RowResult, float]()
-    for level in {result.privilege for result in rows if result.competes}:
-        ranked = _mean_ranks(averaged, [result for result in rows if result.privilege == level], WORST_GROUP)
-        ranks |= ranked if len(ranked) > 1 else {}
-    tests = [frame.against_baseline(frame.found.headline) for frame in frames]
+def grid_table(frames: Sequence[Frame], titles: Sequence[str], subject: str, label: str, style: Style) -> Table:
+    """The worst group at each value of a setting of the data."""
 
     def mean(result: RowResult) -> Cell:
-        figures = _means(averaged, result, WORST_GROUP)
-        return _number(fmean(figures) if len(figures) == len(averaged) else None, style.decimals)
-
-    def wins(result: RowResult) -> Cell:
-        won = [test.told_apart and test.difference > 0 for each in tests if (test := each.get(result.row.name))]
-        return Cell(f"{sum(won)} of {len(won)}", value=sum(won)) if won else BLANK
-
-    def place(result: RowResult) -> tuple[object, ...]:
         figures = _means(frames, result, WORST_GROUP)
-        return result.privilege, ranks.get(result, float("inf")), -len(figures), -sum(figures)
+        return _number(fmean(figures) if len(figures) == len(frames) else None, style.decimals)
 
     columns: Columns = {
         **{Column(t): partial(_cell, frames, f, f.found.headline, style) for t, f in zip(titles, frames, strict=True)},
-        Column("Mean", meaning="A mean or a rank needs a figure in each of its columns."): mean,
-        **_rank_column(ranks, "Ranks are among methods given the same information."),
-        Column("Wins", meaning="Wins counts the columns in which a test puts the method above the baseline."): wins,
+        Column("Mean"): mean,
     }
-    baselines = dict.fromkeys(frame.found.baseline.row.label for frame in frames if frame.found.baseline)
-    notes = [Footnote(f"The baseline is {' or '.join(baselines)}.")] if baselines else []
-    if outside := [title for title, frame in zip(titles, frames, strict=True) if frame not in averaged]:
-        text = f"Without groups, so by the worst class and outside the mean: {listed(outside)}."
-        notes.append(Footnote(text, text, "key"))
-    what = f"{subject}: worst-{averaged[0].found.group_word} test accuracy (%)"
-    rows = rows if style.methods else sorted(rows, key=place)
-    return _table(frames, titles, style, label, what, rows, columns, notes)
-
-
-def in_the_mean(frames: Sequence[Frame]) -> list[Frame]:
-    """Data without groups would leave every method that needs them without a mean."""
-    return [frame for frame in frames if frame.found.has_groups] or list(frames)
+    what = f"{subject}: worst-{frames[0].found.group_word} test accuracy (%)"
+    return _table(frames, titles, style, label, what, columns)
 
 
 def _table(
@@ -91,12 +65,11 @@ def _table(
     style: Style,
     label: str,
     what: str,
-    rows: list[RowResult],
     columns: Columns,
-    notes: list[Footnote],
 ) -> Table:
+    rows = list(frames[0].counts_as.values())
     lead, body = f"{what}, {captions.spread_clause(frames, style)}.", sections(frames, rows, columns, style)
-    notes = [*notes, *merged(dict(zip(titles, map(notes_on, frames), strict=True)))]
+    notes = merged(dict(zip(titles, map(notes_on, frames), strict=True)))
     label = style.label or f"tab:{slug(label)}"
     return arranged(Table(label, lead, captions.protocol(frames), list(columns), body, notes), style)
 
@@ -108,10 +81,6 @@ def _cell(frames: Sequence[Frame], frame: Frame, key: Key, style: Style, shown: 
     cell, known = score_cell(frame, key, style, shown), [*captions.shared_marks(frames), *captions.row_marks(shown, [])]
     signs = (marks.PARTIAL if entry.status == "partial" else "") + captions.row_marks(entry.result, known, True)
     return cell if cell.muted else replace(cell, marks=cell.marks + "".join(s for s in signs if s not in known))
-
-
-def _rank_column(ranks: dict[RowResult, float], meaning: str) -> Columns:
-    return {Column("Mean rank", lower_is_better=True, meaning=meaning): lambda result: _number(ranks.get(result), 2)}
 
 
 def _number(value: float | None, decimals: int) -> Cell:

@@ -13,7 +13,7 @@ from shortcut_bench.reporting.results.frame import Frame
 from shortcut_bench.reporting.style import Style
 from shortcut_bench.reporting.tables import marks
 from shortcut_bench.selection.rules import Trial
-from shortcut_bench.store.plan import TRAINED_ROW
+from shortcut_bench.store.plan import IMPORTED, TRAINED_ROW
 
 GIVEN_TITLES = {
     NOTHING: "Given no group labels",
@@ -94,8 +94,10 @@ def spread_clause(frames: Sequence[Frame], style: Style) -> str:
 
 
 def trained_rows(frames: Sequence[Frame]) -> list[RowResult]:
-    """Those with figures. No fact about training holds or fails for a constant answer or the user's finished model."""
-    return [r for frame in frames for r in frame.rows if r.chosen and r.row.method not in ("majority", TRAINED_ROW)]
+    """Those with figures. No fact about training holds or fails for a constant answer or the user's finished model,
+    and none is known of imported predictions."""
+    untrained = "majority", TRAINED_ROW, IMPORTED
+    return [r for frame in frames for r in frame.rows if r.chosen and r.row.method not in untrained]
 
 
 def shared_marks(frames: Sequence[Frame]) -> list[str]:
@@ -113,7 +115,10 @@ def protocol(frames: Sequence[Frame]) -> str:
         parts = {"Without group labels: ": [r for r in rows if r.given == NOTHING]}
         parts["With group labels: "] = [r for r in rows if r.given != NOTHING]
     selections = [opening + text for opening, own in parts.items() if (text := _selection(own))]
-    return " ".join([*selections, *(_SHARED[mark][1] for mark in shared)])
+    sentences = [*selections, *(_SHARED[mark][1] for mark in shared)]
+    if sentences and any(result.row.is_imported for frame in frames for result in frame.rows):
+        sentences.append("That need not hold for imported rows.")
+    return " ".join(sentences)
 
 
 def _selection(rows: list[RowResult]) -> str:
@@ -152,8 +157,9 @@ def row_marks(result: RowResult, shared: Sequence[str], is_titled: bool = False)
         _GIVEN_MARKS[result.given]: not is_titled,
         marks.BALANCED_VALIDATION: only_balanced_validation(result),
         marks.CLASS_BALANCED: result.class_balanced,
+        marks.PUBLISHED: result.published,
     }
-    return "".join(sign for sign, applies in signs.items() if applies and sign not in shared) + result.marks
+    return "".join(sign for sign, applies in signs.items() if applies and sign not in shared)
 
 
 def only_balanced_validation(result: RowResult) -> bool:

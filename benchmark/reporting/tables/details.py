@@ -165,7 +165,7 @@ def _percent(shares: list[float], style: Style) -> Cell:
 def cost_table(frame: Frame, style: Style) -> Table:
     """Seconds compare only within one machine and precision, so each has a section, with the runs that it made."""
     parts: dict[str, list[Line]] = {}
-    for result in frame.rows:
+    for result in (result for result in frame.rows if not result.row.is_imported):
         for machine in dict.fromkeys(map(_machine, result.records)):
             every = [record for record in result.records if _machine(record) == machine]
             runs = [record for record in result.chosen_records if _machine(record) == machine] or every
@@ -175,8 +175,8 @@ def cost_table(frame: Frame, style: Style) -> Table:
             ran_on = machine if style.row_groups else "; ".join(sorted(ways)) or runs[0].device
             cells = [Cell(f"{steps:,.0f}", value=steps), *(Cell(f"{each:,.1f}", value=each) for each in seconds)]
             parts.setdefault(machine, []).append(line_of(result, [*cells, Cell(ran_on)], style))
-    if idle := [line_of(result, [hole_cell(result.status)] * 4, style) for result in frame.rows if not result.records]:
-        parts[""] = idle
+    if unknown := [result for result in frame.rows if result.row.is_imported or not result.records]:
+        parts[""] = [line_of(result, [hole_cell(result.status)] * 4, style) for result in unknown]
     columns = [Column("Steps"), Column("Seconds, one run"), Column("Seconds, all runs"), Column("Ran on", is_text=True)]
     meaning = "Compare seconds only under one heading. All runs: every candidate and seed, shared stages included."
     shown = [Footnote(meaning, meaning), Footnote(compute_statement([frame])), notes.provenance(frame)]
@@ -191,9 +191,9 @@ def training_seconds(records: Iterable[Record]) -> float:
     return sum(stages.values()) + sum(record.fit_seconds for record in runs)
 
 
-def compute_statement(frames: Sequence[Frame]) -> str:
-    """Of the user's own runs."""
-    rows = [result for frame in frames for result in frame.rows if not result.published]
+def compute_statement(frames: Sequence[Frame], published: bool = False) -> str:
+    """Of the user's own runs, or else of the published ones. The cost of imported rows is unknown."""
+    rows = [r for frame in frames for r in frame.rows if r.published == published and not r.row.is_imported]
     runs = {(record.fingerprint, record.run_id): record for result in rows for record in result.records}.values()
     parts = []
     for name in dict.fromkeys(record.hardware or record.device for record in runs):

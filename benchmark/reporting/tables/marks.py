@@ -5,7 +5,10 @@ from typing import NamedTuple
 TIED, COLLAPSED, PARTIAL, FAR_APART, NARROWER, WIDER = "⋄", "ᶜ", "ᵖ", "!", "↑", "↓"
 GIVEN = DESCRIPTION, FEW_LABELS, VALIDATION_GROUPS, TRAINING_GROUPS, ORACLE = "ᵈ", "ᶠ", "†", "‡", "∗"
 CLASS_BALANCED, BALANCED_VALIDATION, PUBLISHED = "§", "ᵛ", "¶"
+ABOVE, BELOW = "▲", "▼"
+SELF_REPORTED = "self-reported"
 _TEST = "in a paired test at the 5% level, with Holm's correction unless noted"
+_BASELINE = "Naive-Class in the same regime, at the 5% level with Holm's correction."
 
 
 class Sign(NamedTuple):
@@ -25,14 +28,17 @@ SIGNS = {
     TRAINING_GROUPS: Sign(r"\ddagger", "++", "Uses training groups.", "Uses the group labels of training data."),
     BALANCED_VALIDATION: Sign(r"\mathrm{v}", "v", "Group-balanced validation."),
     CLASS_BALANCED: Sign(r"\mathsection", "#", "Class-balanced."),
-    PUBLISHED: Sign(r"\mathparagraph", "P", "Published by Shortcut Bench."),
+    PUBLISHED: Sign(r"\mathparagraph", "P", "Verified: trained by Shortcut Bench's authors."),
     COLLAPSED: Sign(r"\mathrm{c}", "c", "Collapsed to one class.", "Collapsed to one class in some seed."),
     PARTIAL: Sign(r"\mathrm{p}", "p", "Partial: runs missing.", "Partial: some of its runs are missing or failed."),
     FAR_APART: Sign("!", "!", "Interval unreliable.", "Its seeds lie far apart, so the interval may be too narrow."),
     NARROWER: Sign(r"\Uparrow", "^", "Significantly narrower than the baseline's.", f"A narrower gap, {_TEST}."),
     WIDER: Sign(r"\Downarrow", "_", "Significantly wider.", "A wider gap than the baseline's, by the same test."),
+    ABOVE: Sign(r"\uparrow", ">", "Above Naive-Class (5%, Holm).", f"Above {_BASELINE}"),
+    BELOW: Sign(r"\downarrow", "<", "Below Naive-Class.", f"Below {_BASELINE}"),
 }
 FLAGS = {
+    SELF_REPORTED: "Self-reported: not trained by Shortcut Bench's authors.",
     "partial": SIGNS[PARTIAL].brief,
     "trades shortcuts": "Trades shortcuts: narrows one shortcut's gap and widens another's.",
 }

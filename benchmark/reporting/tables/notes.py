@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 
 from shortcut_bench.core.data import SHORTCUT_FREE_TRAIN, TEST_PREFIX
-from shortcut_bench.core.phrases import counted, listed, some, subjects_by_text
+from shortcut_bench.core.phrases import counted, listed, subjects_by_text
 from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.frame import Frame
 from shortcut_bench.reporting.tables import captions
@@ -21,8 +21,14 @@ _LIMITS |= dict.fromkeys(["data.max_train", "data.train_size"], "images")
 
 def notes_on(frame: Frame) -> list[Footnote]:
     """For any table of scores."""
-    notes = [*_on_data(frame), *_on_rows(frame, _holes, "key"), *_on_comparisons(frame), provenance(frame)]
+    notes = [*_on_data(frame), *_on_holes(frame), *_on_comparisons(frame), provenance(frame)]
     return [*notes, *_on_rows(frame, _remarks), *_on_selection(frame)]
+
+
+def _on_holes(frame: Frame) -> list[Footnote]:
+    """Why a row lacks a figure or a rank."""
+    apart = said_once((r.row.label, f"not ranked: {'; '.join(r.differs)}.") for r in frame.rows if r.differs)
+    return [*_on_rows(frame, _holes, "key"), *(Footnote(text, text, "key") for text in apart)]
 
 
 def merged(by_title: Mapping[str, list[Footnote]]) -> list[Footnote]:
@@ -66,6 +72,9 @@ def provenance(frame: Frame) -> Footnote:
         brief = f"{brief} Uses {info.images_used:,} of {info.images_listed:,} images.".lstrip()
     facts = [f"Preset {plan.preset} with {settings}" if settings else f"Preset {plan.preset}", data]
     facts.append(captions.seeds_text([frame]))
+    if plan.protocol:
+        facts.append(f"the leaderboard's protocol {plan.protocol}, with version {plan.suite_version} of the suite")
+        brief = f"{brief} Protocol {plan.protocol}, suite version {plan.suite_version}.".lstrip()
     if rules := dict.fromkeys(rule for result in frame.rows if result.chosen for rule in result.rules_used):
         facts.append(f"selection {'rules' if len(rules) > 1 else 'rule'} {listed(rules)}")
     return Footnote(f"{'; '.join(facts)}.", brief, "key")
@@ -105,7 +114,7 @@ def _on_data(frame: Frame) -> Iterator[Footnote]:
         yield Footnote(note.full, note.brief or "", "key" if note.brief else "detail")
     absent = {split.removeprefix(TEST_PREFIX): why for split, why in info.unavailable.items() if TEST_PREFIX in split}
     for reason, names in subjects_by_text((absent | frame.found.lopsided).items()).items():
-        text = f"{listed(names)} {'are' if names[1:] else 'is'} n/a: {_sentence(reason)}"
+        text = f"{listed(names)} {'are' if names[1:] else 'is'} n/a: {sentence(reason)}"
         yield Footnote(text, f"The data cannot form {listed(f'‘{name}’' for name in names)}.", "key")
     if not np.any([info.counts[TEST_PREFIX + name] for name in info.distributions], axis=(0, 2)).all():
         text = "Balanced accuracy is n/a, since a class has no test example. The other scores leave that class out."
@@ -123,13 +132,6 @@ def _on_comparisons(frame: Frame) -> Iterator[Footnote]:
             "place of Holm's, so up to 1 in 20 of the differences that it shows may be luck."
         )
         yield Footnote(text, "Tests allow a 5% false discovery rate.", "key")
-    if (baseline := found.baseline) and len(found.own_rows) < len(found.rows):
-        # A method sets the length of its own stages, which no setting shows.
-        steps = {r: max(sum(s.steps for s in run.stages) for run in r.records) for r in found.rows if r.chosen}
-        own = [result for result in frame.rows if not result.published and steps.get(result, 0) > steps[baseline]]
-        if longer := some([f"{result.row.label} {steps[result]:,}" for result in own], 3):
-            text = f"Steps: {longer}, where {baseline.row.label} has {steps[baseline]:,}."
-            yield Footnote(text, text, "key")
     if counts[0] == 1:
         text = f"With one seed, 95% intervals and tests cover {found.split} sampling only, not the luck of training."
         yield Footnote(text, "", "key")
@@ -163,9 +165,9 @@ def _holes(found: Findings, result: RowResult) -> Iterator[str]:
         yield f"n/a: this data has no validation split for the rule {result.rule}."
     for status, reason in list(dict.fromkeys((record.status, record.reason) for record in result.unfinished))[:3]:
         if status == "not_applicable":
-            yield f"{'n/a in some runs' if runs['done'] else 'n/a'}: {_sentence(reason)}"
+            yield f"{'n/a in some runs' if runs['done'] else 'n/a'}: {sentence(reason)}"
         elif not found.private:  # An error's message can name any file.
-            yield f"failed with: {_sentence(reason)}"
+            yield f"failed with: {sentence(reason)}"
 
 
 def _remarks(found: Findings, result: RowResult) -> Iterator[str]:
@@ -190,6 +192,6 @@ def _choice(found: Findings, result: RowResult) -> Iterator[str]:
         yield f"{captions.choice_text(result.chosen, result.rule)}, {how} {result.rule}."
 
 
-def _sentence(reason: str) -> str:
+def sentence(reason: str) -> str:
     text = " ".join(reason.split())
     return f"{text[:300]}..." if len(text) > 300 else f"{text.rstrip('.')}."

@@ -69,6 +69,7 @@ def line_of(result: RowResult, cells: list[Cell], style: Style, signs: str = "",
     flags = {
         "partial": (status or result.status) == "partial",
         f"labels of {result.group_labels} only": result.group_labels,
+        marks.SELF_REPORTED: result.is_self_reported,
     }
     shown = tuple(flag for flag, applies in flags.items() if applies)
     return Line(result.row.label, cells, signs, shown, result.row.name, style.row_labels_latex.get(result.row.name, ""))
@@ -94,8 +95,12 @@ def sections(
             "partial": result.status == "partial" and len(frames) == 1,  # Among several data sets, its cells say so.
             f"labels of {result.group_labels} only": result.group_labels and not titled,
             "trades shortcuts": with_trades and frames[0].trades(result),
+            marks.SELF_REPORTED: result.is_self_reported,
         }
-        cells, signs = [cell(result) for cell in columns.values()], captions.row_marks(result, shared, titled)
+        cells, signs = (
+            [cell(result) for cell in columns.values()],
+            captions.row_marks(result, shared, titled and not result.apart),
+        )
         return replace(line_of(result, cells, style, signs), flags=tuple(flag for flag in flags if flags[flag]))
 
     if titled:

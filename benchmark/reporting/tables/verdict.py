@@ -128,6 +128,8 @@ def _lead(found: Findings, best: Standing) -> str:
 
 def _place(own: Standing, standings: list[Standing]) -> str:
     """Of a user's row, among the published ones."""
+    if own.result.differs:
+        return f"{own.result.row.label} scores {own.worst_group.mean:.1f} on its worst group, and is not ranked."
     peers = [each for each in standings if each.result.privilege == own.result.privilege]
     place = 1 + sum(each.worst_group.mean > own.worst_group.mean for each in peers)
     return (

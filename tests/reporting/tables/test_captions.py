@@ -106,12 +106,12 @@ def test_one_table_can_have_a_method_under_two_rules_and_a_row_apart(store):
     plain, dfr, *large = found.rows
     again = read_row(found.reader, found.plan, msgspec.structs.replace(plain.row, name="again"), "worst_group")
     table = table_of(
-        [replace(found, rows=[*(replace(each, apart="Larger network") for each in large), plain, again, dfr])]
+        [replace(found, rows=[*(replace(each, differs=("a larger network",)) for each in large), plain, again, dfr])]
     )
     assert [(section.title, [line.name for line in section.lines]) for section in table.sections] == [
         ("Given no group labels", ["jtt"]),
         ("Given validation groups", ["again", "dfr"]),
-        ("Larger network", ["big", "wide"]),
+        ("Not ranked, as outside the protocol", ["big", "wide"]),
     ]
     assert table.protocol == (
         "Without group labels: Tuning by validation accuracy for jtt; none for the others. "
