@@ -131,8 +131,7 @@ def load_splits(
     counts in a score) and `ids` (for the `import` command). The keywords are as for `run`.
     """
     check_not_hidden("load_splits")
-    settings = {**(settings or {}), **({"protocol": protocol} if protocol else {})}
-    data = _prepared(suite, preset, settings, plugins, data_root, cache)
+    data = _prepared(suite, preset, protocol, settings, plugins, data_root, cache)
     return {
         name: SplitDataset(examples, data.info.class_names, data.info.example_ids(name, len(examples.labels)))
         for name, examples in data.splits.items()
@@ -144,6 +143,7 @@ def evaluate(
     suite: Where = DEFAULT_SUITE,
     *,
     preset: str = "quick",
+    protocol: str | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[Where] = (),
     data_root: Where | None = None,
@@ -156,7 +156,7 @@ def evaluate(
     for `run`.
     """
     check_not_hidden("evaluate")
-    data = _prepared(suite, preset, settings, plugins, data_root, cache)
+    data = _prepared(suite, preset, protocol, settings, plugins, data_root, cache)
     modes = {part: part.training for part in model.modules()} if isinstance(model, nn.Module) else {}
     device = device_of(model.eval()) if isinstance(model, nn.Module) else torch.device("cpu")
 
@@ -224,13 +224,15 @@ def load_model(
 def _prepared(
     suite: Where,
     preset: str,
+    protocol: str | None,
     settings: Mapping[str, Any] | None,
     plugins: Sequence[Where],
     data_root: Where | None,
     cache: Where | None,
 ) -> PreparedData:
     folders = Folders.of(data_root, cache=cache)
-    loaded, data_folder = load_suite(os.fspath(suite), preset, _overrides(settings), folders.data_root)
+    overrides = _overrides({**(settings or {}), **({"protocol": protocol} if protocol else {})})
+    loaded, data_folder = load_suite(os.fspath(suite), preset, overrides, folders.data_root)
     load_plugins([*loaded.plugins, *(os.fspath(file) for file in plugins)])
     data, shortcut = resolve(loaded.data, loaded.shortcut, data_folder)
     key = data_key(data, shortcut, locate(data, shortcut, folders.data_root))

@@ -497,6 +497,24 @@ def _(_: int) -> Case:
     )
 
 
+@case("import", "images", 2000)
+def _(count: int) -> Case:
+    suite = photos(count) / "own.toml"
+
+    def write_predictions() -> None:
+        tests = {name: split for name, split in sb.load_splits(suite).items() if name.startswith("test_")}
+        tables = ({"distribution": name, "id": own.ids, "prediction": own.shortcuts} for name, own in tests.items())
+        for seed, table in enumerate([pd.concat(map(pd.DataFrame, tables))] * 5):
+            table.to_csv(f"{seed}.csv")
+
+    def bare() -> None:
+        for seed in range(5):
+            pd.read_csv(f"{seed}.csv").groupby("distribution")["prediction"].mean()
+
+    cpu_seconds(write_predictions)
+    return Case(f"import --suite {suite} --name mine {' '.join(f'{seed}.csv' for seed in range(5))}", bare, [TORCH])
+
+
 @case("list")
 def _(_: int) -> Case:
     return Case("list", libraries=[TORCH])
