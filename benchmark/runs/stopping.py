@@ -51,12 +51,14 @@ class Validator:
         elif self._inferred_values is not None:
             regrouped = replace(seen[VALIDATION], shortcuts=self._inferred_values)
             mean = metrics.mean_group_accuracy(regrouped)
-            worst = metrics.worst_group_accuracy(regrouped)
-            if training:
-                worst = min(worst, metrics.worst_group_accuracy(training[TRAIN]))
-                worst = max(0.0, worst - (metrics.mean_group_accuracy(training[TRAIN]) - worst))
+            worst = worst_less_gap(regrouped, training[TRAIN]) if training else metrics.worst_group_accuracy(regrouped)
             scores[INFERRED_GROUPS] = Score(mean, worst) if self._inferred.select_by == "mean" else Score(worst, mean)
         return scores
+
+
+def worst_less_gap(validation: Predictions, training: Predictions) -> float:
+    worst = min(map(metrics.worst_group_accuracy, (validation, training)))
+    return max(0.0, worst - (metrics.mean_group_accuracy(training) - worst))
 
 
 def _sample_of(train: Split, generator: torch.Generator) -> Examples:

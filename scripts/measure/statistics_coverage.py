@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from shortcut_bench.reporting.statistics.comparisons import compare
@@ -63,15 +64,15 @@ def truth(world: World) -> dict[str, float]:
 
 
 def draw(
-    world: World, random: np.random.Generator, spreads: list[float], leads: list[float] | None = None
+    world: World, random: np.random.Generator, spreads: list[float], leads: list[ArrayLike] | None = None
 ) -> list[list[Predictions]]:
     """One test set, and on it every seed of one method for each spread. Equal leads give equal expected accuracy."""
     groups = np.repeat(np.repeat(np.arange(4), world.patients), world.images_each)
     patients = np.arange(len(groups)) // world.images_each
     difficulty = np.sqrt(world.shared) * random.normal(size=patients[-1] + 1)[patients]
 
-    def run(spread: float, lead: float) -> Predictions:
-        skill = (ndtri(world.accuracies)[groups] + lead) * np.hypot(1, spread) / np.hypot(1, world.seed_spread)
+    def run(spread: float, lead: ArrayLike) -> Predictions:
+        skill = (ndtri(world.accuracies) + lead)[groups] * np.hypot(1, spread) / np.hypot(1, world.seed_spread)
         margin = skill + spread * random.normal() + difficulty
         margin += np.sqrt(1 - world.shared) * random.normal(size=len(groups))
         scores = np.stack([np.zeros(len(groups)), np.where(groups >= 2, margin, -margin)], axis=1)
@@ -139,11 +140,9 @@ def print_panel_tests(repeats: int) -> None:
     cases = {"false alarms": uneven, "false alarms, level groups": level}
     cases |= {f"power at {gap} points": (0.95, 0.6 + gap / 100, 0.85, 0.95) for gap in (5, 10)}
     print(f"| Case | {' | '.join(cases)} | coverage |\n| --- |" + " --: |" * 5)
-    for suites, seeds in ((1, 5), (1, 10), (2, 5), (5, 10)):
-        world, random = (
-            World(f"{suites} suites, {seeds} seeds", seeds, (400,) * 4, uneven, 0.16),
-            np.random.default_rng(0),
-        )
+    for suites, seeds in ((1, 5), (1, 10), (2, 5), (4, 10)):
+        world = World(f"{suites} suites, {seeds} seeds", seeds, (400,) * 4, uneven, 0.16)
+        random = np.random.default_rng(0)
         sample, rates = Sample(draw(world, random, [0])[0][0]), np.zeros(len(cases) + 1)
         leads = [ndtri(each) - ndtri(uneven) for each in (uneven, *cases.values())]
         for _ in range(repeats):

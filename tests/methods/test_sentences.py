@@ -58,6 +58,7 @@ def test_the_calibrated_projection_minimises_the_papers_loss():
 def test_rows_of_sentences_are_marked_noted_and_loaded_again(sweep):
     save_image_text_model(sweep.folder / "clip", "CLIP")
     settings = [f"model.encoder=hf:{sweep.folder}/clip", "model.frozen=true", "training.steps=4", WORDS]
+    settings += ["training.precision=fp32"]  # as a loaded model runs
     settings += [f"methods.{name}.prompts={PROMPTS}" for name in ("zero_shot", "orth_cali")]
     assert write_grouped_table(sweep).run("--methods", "zero_shot,orth_cali,words+rwg", *sets(*settings)) == 0
     given = [row_of(sweep, name)["given"] for name in ("zero_shot", "orth_cali", "words+rwg")]
