@@ -144,6 +144,8 @@ def _notes(standings: Standings, rows: list[Standing]) -> Iterable[Footnote]:
             yield Footnote(text, text, "key")
     train = "Train: accuracy where groups are mixed as in training."
     yield Footnote(train, train, "key")
+    yield Footnote(standings.panel.caveat, standings.panel.caveat, "key")
+    yield Footnote("A cell's interval is cautious about which group is the worst, so a mean's is narrower.")
     cells = [(titles[suite], result) for row in rows for suite, result in row.results.items()]
     remarks = subjects_by_text((title, remark) for title, result in cells if (remark := _remark(result)))
     for remark, where in remarks.items():

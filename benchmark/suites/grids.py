@@ -14,6 +14,9 @@ from shortcut_bench.core.settings import is_grid, parse_field
 
 Grid = dict[str, list[Any]]
 
+_DISTINCT = (0, 1, 2, 3, 7, 9, 5, 19)
+"""Over eight points, every other dimension of Sobol's sequence repeats one of these, and would tie two settings."""
+
 
 def grid_of(kind: type, values: Mapping[str, Any], section: str, prefix: str = "") -> Grid:
     """Check every value, and return the fields that list several, without repeats."""
@@ -44,6 +47,7 @@ def trials(n: int, ranges: Mapping[str, Range], first: Mapping[str, Any]) -> Ite
     methods whose ranges start alike try the same values of those.
     """
     yield {name: first[name] for name in ranges}
+    dimensions = [*_DISTINCT, *range(max(_DISTINCT) + 1, max(_DISTINCT) + len(ranges))][: len(ranges)]
     if ranges:
-        for quantiles in SobolEngine(len(ranges)).draw(n, dtype=torch.float64)[1:].tolist():
+        for quantiles in SobolEngine(max(dimensions) + 1).draw(n, dtype=torch.float64)[1:, dimensions].tolist():
             yield {name: each.at(quantile) for (name, each), quantile in zip(ranges.items(), quantiles, strict=True)}

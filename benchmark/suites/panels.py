@@ -17,6 +17,8 @@ class Panel(Struct, frozen=True, kw_only=True):
     """Each with the title of its column."""
     rows: list[str]
     """As for --methods."""
+    caveat: str
+    """What a reader must know to trust those rows."""
     figures: dict[str, tuple[str, str]] = {}
     """The distribution and the metric, for a suite that is not ranked by its worst group."""
     same_test_images: list[str] = []
@@ -25,7 +27,7 @@ class Panel(Struct, frozen=True, kw_only=True):
 @cache
 def panels() -> dict[str, Panel]:
     table = tomllib.loads(Path(__file__).with_name("_panels.toml").read_text(encoding="utf-8"))
-    listed = {name: panel | {"rows": table["rows"][panel["rows"]]} for name, panel in table["panels"].items()}
+    listed = {name: panel | table["rows"][panel["rows"]] for name, panel in table["panels"].items()}
     return msgspec.convert(listed, dict[str, Panel])
 
 

@@ -1,11 +1,13 @@
 """`--protocol board`."""
 
+import pandas as pd
 import pytest
 from grouped_tables import all_records, sets, write_grouped_table
 
 import shortcut_bench as sb
 from shortcut_bench.store.plan import SEARCH_SEED
 from shortcut_bench.store.store import MODEL
+from shortcut_bench.suites.grids import trials
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.planning import Request, make_plan
 from shortcut_bench.suites.rows import all_recipes
@@ -36,6 +38,12 @@ def test_every_row_gets_the_same_pairs_checkpoints_and_seeds_whatever_its_suite_
 
 
 @pytest.mark.slow
+def test_no_setting_rises_and_falls_with_another_over_the_eight_draws():
+    ranges = dict.fromkeys("abcdefgh", sb.Uniform(0, 1))
+    drawn = pd.DataFrame(trials(8, ranges, dict.fromkeys(ranges, 0)))
+    assert not drawn.T.duplicated().any()
+
+
 def test_the_searchs_seed_is_never_tested_saved_or_reported(sweep):
     write_grouped_table(sweep)
     assert sweep.run("--protocol", "board", "--methods", "naive_class", "--seeds", "2", *sets("training.steps=9")) == 0
