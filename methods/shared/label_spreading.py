@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.data import NO_GROUP
-from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
+from shortcut_bench.methods.shared.attribute import class_means, less_class_means, seeded_svd
 from shortcut_bench.training.gpu.turns import off_the_gpu
 
 _DIRECTIONS, _RIDGE = 256, 1e-3
 _FEATURES_VARIANCE, _CLASS_VARIANCE, _MARGIN_VARIANCE = 10.0, 10.0, 2.0
 """Of the probe's Gaussian prior: how much the features, a class's own threshold and the margin may move its logits."""
-ROUNDS = 8
+ROUNDS, _FOLDS = 8, 10
 _DOUBTFUL_SHARE, _DOUBTFUL_ASKED = 0.05, 0.7
 """The first round asks mostly about each class's least sure examples, where its rare groups are."""
 
@@ -68,15 +68,30 @@ class Spreader:
         known = self.answers != NO_GROUP
         self._probe = None
         if len(self.answers[known].unique()) > 1:
-            from sklearn.linear_model import LogisticRegression  # It would add seconds to `list`.
-
-            probe = LogisticRegression(fit_intercept=False, max_iter=1000)
-            self._probe = probe.fit(self._inputs[known].numpy(), self.answers[known].numpy())
+            self._probe = _fitted_probe(self._inputs[known], self.answers[known])
 
     @property
     def has_learnt(self) -> bool:
         """False until the answers hold two different values."""
         return self._probe is not None
+
+    def lead_over_the_class(self) -> float:
+        """How surely the probe knows more about held-out answers than their class tells, in standard errors.
+
+        Accuracy could not show this, as the questions are those that the probe doubted most.
+        """
+        known = self.answers != NO_GROUP
+        inputs, labels, answers = self._inputs[known], self.labels[known], self.answers[known]
+        truth, folds = F.one_hot(answers).double(), torch.arange(len(answers)) % _FOLDS
+        held_out = torch.zeros_like(truth)
+        for out in (folds == fold for fold in folds.unique()):
+            if len(values := answers[~out].unique()) < 2:
+                return 0.0
+            chances = _fitted_probe(inputs[~out], answers[~out]).predict_proba(inputs[out].numpy())
+            held_out[out.nonzero(), values] = torch.from_numpy(chances).double()
+        guessed, given = (less_class_means(each, labels) for each in (held_out, truth))
+        agreement = (guessed * given).sum(1)
+        return float(agreement.sum() / agreement.norm().clamp_min(1e-12))
 
     def values(self, points: Tensor, labels: Tensor) -> Tensor:
         """The probe's guesses."""
@@ -112,6 +127,12 @@ class Spreader:
 
     def _random(self, count: int) -> Tensor:
         return torch.rand(count, generator=self._generator)
+
+
+def _fitted_probe(inputs: Tensor, answers: Tensor) -> Any:
+    from sklearn.linear_model import LogisticRegression  # It would add seconds to `list`.
+
+    return LogisticRegression(fit_intercept=False, max_iter=1000).fit(inputs.numpy(), answers.numpy())
 
 
 def _principal_components(centred: Tensor) -> tuple[Tensor, Tensor]:

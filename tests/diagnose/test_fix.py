@@ -23,7 +23,7 @@ from shortcut_bench.cli import main
 from shortcut_bench.diagnose.discover import views
 from shortcut_bench.diagnose.fix import attribute, heads, start
 from shortcut_bench.diagnose.fix.answers import read_answers
-from shortcut_bench.diagnose.fix.findings import Fix, scores_of
+from shortcut_bench.diagnose.fix.findings import scores_of
 from shortcut_bench.diagnose.subject import examining
 
 CLASSES = np.array(["<b>cat", "dog"])
@@ -64,14 +64,15 @@ def true_worst_group(file="fixed/model.pt2"):
     return pd.Series(right).groupby([labels, marks]).mean().min()
 
 
-def scored(before, after):
-    """From how many of each group's hundred images each model gets right."""
-    labels, values = np.arange(400) // 200, np.arange(400) // 100 % 2
+def scored(before, after, size=100, moved=0):
+    """From how many of each group's images each model gets right. Two classes share the groups equally."""
+    groups, places, width = *np.divmod(np.arange(len(before) * size), size), len(before) // 2
+    labels, values = np.divmod(groups, width)
     logits = {
-        model: torch.eye(2)[np.where(np.arange(400) % 100 < np.repeat(rights, 100), labels, 1 - labels)]
-        for model, rights in (("before", before), ("after", after))
+        model: torch.eye(2)[np.where((places + shift) % size < np.repeat(rights, size), labels, 1 - labels)]
+        for model, rights, shift in (("before", before, 0), ("after", after, moved))
     }
-    return scores_of(logits, labels, values, np.arange(400), [["a", "b"], ["c", "d"]])
+    return scores_of(logits, labels, values, np.arange(len(labels)), [["any"] * width] * 2)
 
 
 @pytest.fixture(autouse=True)
@@ -119,9 +120,7 @@ def test_with_no_shortcut_the_plain_model_is_kept_and_labels_of_a_harmless_mark_
     assert len(asked) == 200
     asked[["file"]].merge(truth).to_csv("fixed/to-label.csv", index=False)
     found = sb.fix("photos", labels="fixed/to-label.csv", **OFFLINE)
-    assert (
-        not found.fixed and "not shown to help" in found.answer and (found.images["group_from"] == "you").sum() == 200
-    )
+    assert not found.fixed and "kept, as" in found.answer and (found.images["group_from"] == "you").sum() == 200
     assert all(torch.equal(plain[name], each) for name, each in torch.export.load("fixed/model.pt2").state_dict.items())
 
 
@@ -202,11 +201,22 @@ def test_the_page_works_by_keyboard_and_loses_nothing_when_either_side_is_closed
             browser.wait_for("What is the shortcut?")
             browser.type(f"none{ENTER}{ENTER}")
             browser.wait_for("Give 2 to 9 different values")
-            browser.type(f"<i>red{ENTER}{ENTER}")
-            browser.wait_for("2 <i>red")
+            browser.type(f"red{ENTER}{ENTER}")
+            browser.wait_for("2 red")
             browser.type("0")
             browser.wait_for("1 of 24")
             answer(browser, 2)
+            browser.type(BACKSPACE)
+            browser.wait_for("1 of 24")
+            browser.type("2")
+            browser.wait_for("2 of 24")
+            for names, said in ((["a", "none", "b"], "red"), (["none", "red", "Cannot tell"], "cannot be a value")):
+                with pytest.raises(HTTPError) as refusal:
+                    fetch(address, json.dumps({"names": names}).encode())
+                assert said in refusal.value.read().decode()
+            browser.type(f"e{BACKSPACE * 4}<i>red{ENTER}{ENTER}")
+            browser.wait_for("2 <i>red")
+            assert pd.read_csv("fixed/answers.csv")["group"][1] == "<i>red"
             browser.type(BACKSPACE)
             browser.wait_for("1 of 24")
             answer(browser, 2)
@@ -244,6 +254,7 @@ def test_the_page_works_by_keyboard_and_loses_nothing_when_either_side_is_closed
         ("file,group\ndog\\1.png,a\nphotos/dog/3.png,", [], "has 1 different value"),
         ("", ["--words", "one"], "2 to 9 different sentences"),
         ("", ["--out", "photos/fixed"], "among the images"),
+        ("", ["--out", "labels.csv"], "Give --out a folder"),
         ("", ["--threshold", "0.3"], "Give --model"),
         ("", ["--images", "photos"], "given twice"),
         ("", ["--budget", "0"], "--budget"),
@@ -267,10 +278,32 @@ def test_answers_find_files_with_odd_spaces_and_accents():
         assert read_answers("labels.csv", subject) == {3: "a", 2: "b", 0: ""}
 
 
-@pytest.mark.parametrize(("after", "has_answers", "fixed"), [(55, False, False), (55, True, True), (70, False, True)])
-def test_with_no_answers_the_worst_group_must_beat_chance_too(after, has_answers, fixed):
-    scores = scored((70, 10, 70, 70), [after] * 4)
-    assert Fix(scores, None, pd.DataFrame({"label": [0, 1]}), Path(), has_answers).fixed == fixed
+@pytest.mark.slow
+def test_groups_that_only_sort_the_models_mistakes_are_not_reported(monkeypatch):
+    write_photos(lambda labels, draws: draws < 0)
+
+    def by_mistakes(self):
+        guesses = self.search.searched.logits.argmax(1)
+        return attribute.Attribute(["a", "b"], guesses, None)
+
+    monkeypatch.setattr(attribute.Attributes, "clear", property(by_mistakes))
+    found = sb.fix("photos", **OFFLINE)
+    assert not found.fixed and set(found.scores["model"]) == {"before"} and found.scores["accuracy"].min() > 70
+    assert any("did not beat chance" in note for note in found.notes)
+
+
+@pytest.mark.slow
+def test_labels_of_something_that_no_image_shows_keep_the_plain_model():
+    truth = write_photos(lambda labels, draws: draws < 0)
+    truth["group"] = np.array(["a", "b"])[(np.arange(800) % 2) ^ (np.random.default_rng(3).random(800) < 0.25)]
+    found = sb.fix("photos", labels=truth[:200], **OFFLINE)
+    assert not found.fixed and not found.groups_from and "could not be learnt" in found.warnings[-1]
+
+
+def test_none_is_a_value_even_beside_numbers():
+    truth = write_photos(lambda labels, draws: labels, count=4).assign(group=["None", "1", "2", "NA"])
+    with examining(None, {"images": "photos"}, needs_scores=False) as subject:
+        assert list(read_answers(truth, subject).values()) == ["None", "1", "2", ""]
 
 
 def test_a_file_of_the_users_is_not_replaced():
@@ -303,8 +336,17 @@ def test_a_head_never_scores_a_patient_that_it_trained_on():
 
 
 @pytest.mark.parametrize(
-    ("after", "is_better"),
-    [((90, 90, 90, 90), True), ((100, 53, 100, 100), False), ((75, 75, 75, 75), False), ((100, 95, 50, 100), False)],
+    ("after", "doubt"),
+    [
+        ((90, 90, 90, 90), ""),
+        ((100, 53, 100, 100), "the gain may be chance"),
+        ((75, 75, 75, 75), "the groups' mean fell"),
+        ((100, 95, 50, 100), "the worst group did not rise"),
+    ],
 )
-def test_better_takes_a_surely_better_worst_group_and_no_lower_mean(after, is_better):
-    assert scored((100, 50, 100, 100), after).is_better == is_better
+def test_better_takes_a_surely_better_worst_group_and_no_lower_mean(after, doubt):
+    assert scored((100, 50, 100, 100), after).doubt == doubt
+
+
+def test_many_small_groups_show_their_gain_together():
+    assert not scored([6] * 8, [12] * 8, size=15, moved=9).doubt

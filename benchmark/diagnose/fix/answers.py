@@ -17,6 +17,7 @@ from shortcut_bench.diagnose.subject import Subject
 
 Answers = dict[int, str]
 """By each image's row. The value is empty where the user could not tell."""
+CANNOT_TELL = ("?", "n/a", "cannot tell")
 MOST_VALUES = 9
 """One for each digit key."""
 
@@ -29,8 +30,9 @@ def read_answers(source: Any, subject: Subject, is_ours: bool = False) -> Answer
     cure = "Give --out another folder" if is_ours else "Give its path from the images' folder"
     refuse(table["file"], rows < 0, "which is not exactly one of the images", f"{cure}, or delete the row.")
     if not is_ours:
-        is_blank = groups.isin(blanks_among(groups.unique(), and_programs=True))
-        groups = groups.mask(is_blank | groups.str.casefold().isin(["?", "n/a", "cannot tell"]), "")
+        # "None" is a likely value of a mark, even beside numbered ones.
+        is_blank = groups.isin(blanks_among(groups.unique(), and_programs=True) - {"None"})
+        groups = groups.mask(is_blank | groups.str.casefold().isin(CANNOT_TELL), "")
     cause = "but an earlier row gives that image another group"
     refuse(groups, groups != groups.groupby(rows).transform("first"), cause, "Keep one row for each image.")
     spellings = groups.groupby(groups.map(likeness).to_numpy()).transform("first")

@@ -18,7 +18,7 @@ from shortcut_bench.diagnose.discover.words import Describer
 from shortcut_bench.diagnose.fix.answers import Answers
 from shortcut_bench.methods.shared.label_spreading import Spreader
 
-_LEAST_AGREEMENT, _FEWEST_EXCEPTIONS = 0.8, 3
+_LEAST_AGREEMENT, _FEWEST_EXCEPTIONS, _LEAST_LEAD = 0.8, 3, 2.0
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,16 @@ class Attributes:
         return None
 
     def spread(self, answers: Answers) -> Attribute | None:
-        """None until the answers hold two values. A rule of the search that agrees with them is surer than a probe."""
+        """None if nothing in the images tells the values apart. A rule of the search is surer than a probe."""
         names = self._teach(answers)
         if not (spreader := self._spreader).has_learnt:
             return None
         for rule in shared_rules(self.search.slices):
             if (meanings := _meanings(rule, spreader.answers, spreader.labels)) is not None:
                 return self._by_rule(rule, names, meanings)
+        # A probe of noise would sort the images by the model's margin, and retraining would seem to lift those groups.
+        if spreader.lead_over_the_class() < _LEAST_LEAD:
+            return None
         return Attribute(names, spreader.own_values(), lambda seen, labels: spreader.values(self._points(seen), labels))
 
     def questions(self, answers: Answers, count: int) -> list[int]:

@@ -8,14 +8,16 @@ import pandas as pd
 from torch import Tensor
 
 from shortcut_bench.diagnose.fix.heads import FEWEST_IN_A_GROUP
-from shortcut_bench.reporting.statistics.comparisons import LEVEL, compare
-from shortcut_bench.reporting.statistics.estimates import Estimate, by_group, measure
+from shortcut_bench.reporting.statistics.comparisons import Comparison, compare
+from shortcut_bench.reporting.statistics.estimates import Estimate, by_group, measure, weighted_sum
 from shortcut_bench.reporting.statistics.sampling import Sample
-from shortcut_bench.selection.metrics import group_codes, mean_group_accuracy, only
+from shortcut_bench.selection.metrics import group_codes, only
 from shortcut_bench.store.record import Predictions
 
 BEFORE, AFTER, WORST, AVERAGE = "before", "after", "worst group", "average"
 RETRAINED = "The model is retrained."
+_WORST_LEVEL, _MEAN_LEVEL = 0.04, 0.01
+"""Of two one-sided tests, which share 5%. With many small groups, only their mean can show even a large gain."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Scores:
 
     lines: list[tuple[str, int, dict[str, Estimate]]]
     """The worst group, the average and then each group: its name, its size, and each model's accuracy."""
-    is_better: bool
     has_tiny_groups: bool
+    doubt: str
+    """Why the retrained model is not shown to be better. Empty if it is."""
 
 
 def scores_of(
@@ -45,10 +48,19 @@ def scores_of(
     for (label, value), size in zip(sample.group_keys, sample.groups.examples.tolist(), strict=True):
         lines.append((names[label][value], size, {model: own[label, value] for model, own in groups.items()}))
     if AFTER not in seen:
-        return Scores(lines, False, not is_counted.all())
-    (test,) = compare({model: found[1] for model, found in worst.items()}, [(AFTER, BEFORE)])
-    before, after = (mean_group_accuracy(counted[model]) for model in (BEFORE, AFTER))
-    return Scores(lines, test.difference > 0 and test.p / 2 <= LEVEL and after >= before, not is_counted.all())
+        return Scores(lines, not is_counted.all(), "nothing was retrained")
+    equal = np.full(len(of_counted.group_keys), 1 / len(of_counted.group_keys))
+    mean = {model: weighted_sum(equal, of_counted, [own]) for model, own in counted.items()}
+    tests = (compare({m: found[1] for m, found in each.items()}, [(AFTER, BEFORE)])[0] for each in (worst, mean))
+    return Scores(lines, not is_counted.all(), _doubt(*tests))
+
+
+def _doubt(worst: Comparison, mean: Comparison) -> str:
+    if worst.difference <= 0:
+        return "the worst group did not rise"
+    if mean.difference < 0:
+        return "the groups' mean fell"
+    return "" if worst.p / 2 <= _WORST_LEVEL or mean.p / 2 <= _MEAN_LEVEL else "the gain may be chance"
 
 
 @dataclass
@@ -58,7 +70,6 @@ class Fix:
     images: pd.DataFrame
     """As images.csv."""
     out: Path
-    has_answers: bool
     groups_from: str = ""
     """Where the groups come from. Empty if there are none."""
     needs: str = ""
@@ -67,9 +78,7 @@ class Fix:
 
     @property
     def fixed(self) -> bool:
-        """With no answers, "groups" that only sort the model's mistakes would gain too, but only up to chance."""
-        worst, chance = self.held_out.lines[0][2], 100 / self.images["label"].nunique()
-        return self.held_out.is_better and (self.has_answers or (worst[AFTER].low or 0) > chance)
+        return not self.held_out.doubt
 
     @property
     def answer(self) -> str:
@@ -77,9 +86,11 @@ class Fix:
         if AFTER not in worst:
             return f"The plain model is kept. It is right on {average[BEFORE].mean:.1f}% of held-out images."
         changes = (f"from {each[BEFORE].mean:.1f} to {each[AFTER].mean:.1f}%" for each in (worst, average))
-        verdict = RETRAINED if self.fixed else "Retraining was not shown to help, so it is not used."
+        verdict = RETRAINED if self.fixed else f"The plain model is kept, as {self.held_out.doubt}."
         among = f" of {FEWEST_IN_A_GROUP} images or more" if self.held_out.has_tiny_groups else ""
-        return "{} On held-out images the worst group{} went {}, and the average {}.".format(verdict, among, *changes)
+        return "{} On held-out images, retraining took the worst group{} {}, and the average {}.".format(
+            verdict, among, *changes
+        )
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """`fix` from start to end."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,10 @@ _NEEDS = (
     "To go further, say what the shortcut is. Run this in a terminal and label images on its page, or give --words "
     f"with a sentence for each value, or fill in {TO_LABEL} and give it as --labels."
 )
+_NOT_LEARNT = (
+    "The attribute could not be learnt from the labelled training images, so the model may not see it either. Check "
+    "the labels, or give more, of two values at least."
+)
 _MORE_IMAGES = "If this attribute is a shortcut, more images of the smallest groups would help to show a gain."
 
 
@@ -69,6 +74,8 @@ def fix(
     """
     table, out, words = _table_of(examples, options), absolute(out), _checked(words, labels, text_encoder)
     check_count("--budget", budget)
+    if out.is_file():
+        raise InputError(f"{out} is a file.\nGive --out a folder.")
     check_apart(out, table, options)
     kept = absolute(cache) if cache else out / ".cache"
     with examining(table, options, needs_images=True, needs_scores=False) as subject, ExitStack() as stack:
@@ -82,15 +89,19 @@ def fix(
             answers = read_answers(out / ANSWERS, subject, is_ours=True)
         start = Start(subject, encoder, unseen, kept)
         attributes = Attributes(start.viewer, start.seen, search(start.viewer, start.division, start.seen))
-        shown = _slices_shown(start, attributes.search, text_encoder if is_open else None, private)
+        shown = _slices_shown(start, attributes.search, text_encoder if is_open else None)
         if words:
             answers = attributes.answered_by(words, str(text_encoder), budget)
         elif is_open and (bool(sys.stdin and sys.stdin.isatty()) if ask is None else ask):
             if not (interview := Interview(attributes, answers, budget, out)).is_over:
-                serve(interview, _page("labelling.html", **shown, budget=budget, is_clear=attributes.clear), port)
+                page = _page("labelling.html", **shown(False), budget=budget, is_clear=attributes.clear)
+                serve(interview, page, port)
             answers = interview.answers
         say("Checking the model on held-out images, and writing it.")
         new = retrained(start, attributes.spread(answers) if any(answers.values()) else attributes.clear, answers)
+        if new.names and not any(answers.values()) and not new.beats_chance:
+            new = new.without_groups()
+            start.notes.append("Retrained on the groups that the search found, the model did not beat chance on each.")
         found = _findings(new, attributes.search, answers, words, out)
         model = start.exported(new.layer if found.fixed else None)
         if not found.fixed and _holds_a_retrained_model(out):
@@ -101,7 +112,7 @@ def fix(
             questions = found.images.loc[attributes.questions({}, budget), ["file"]]
             write_atomically(out / TO_LABEL, suite.images_csv(questions.assign(group="")))
         found.warnings += write_correctable(out, {IMAGES: suite.images_csv(found.images)})
-        write_atomically(out / PAGE, _page(PAGE, **shown, found=found, fewest=FEWEST_IN_A_GROUP))
+        write_atomically(out / PAGE, _page(PAGE, **shown(private), found=found, fewest=FEWEST_IN_A_GROUP))
         write_atomically(out / MODEL, model)
     return found
 
@@ -130,26 +141,27 @@ def _checked(words: Sequence[str], labels: Any, text_encoder: str | None) -> tup
     return words
 
 
-def _slices_shown(start: Start, found: Search, text_encoder: str | None, private: bool) -> dict[str, Any]:
-    """For both pages."""
+def _slices_shown(start: Start, found: Search, text_encoder: str | None) -> Callable[[bool], dict[str, Any]]:
+    """For both pages, by whether they are private."""
     examples = examples_of(found, start.viewer, _IMAGES_FOR_WORDS)
     words = guessed_words(text_encoder, examples, start.viewer, start.notes)
-    shown = {"slices": found.slices, "classes": start.subject.rows.classes, "words": words, "private": private}
-    return shown | {"galleries": galleries_of(examples, start.viewer, private)}
+    shown = {"slices": found.slices, "classes": start.subject.rows.classes, "words": words}
+    galleries = lru_cache(partial(galleries_of, examples, start.viewer))
+    return lambda private: shown | {"private": private, "galleries": galleries(private)}
 
 
 def _findings(new: Retrained, searched: Search, answers: Answers, words: tuple[str, ...], out: Path) -> Fix:
     start, given = new.start, [row for row, value in answers.items() if value]
     rows, on_test = start.subject.rows, new.scores(new.test_rows) if len(new.test_rows) else None
-    found = Fix(new.scores(searched.rows), on_test, new.images([] if words else given), out, bool(given))
+    found = Fix(new.scores(searched.rows), on_test, new.images([] if words else given), out)
     found.notes = [*start.notes, *map(str, rows.notes), *start.division.notes]
     found.warnings = [*map(str, rows.warnings), *start.warnings, *searched.warnings]
-    found.needs = "" if found.fixed else _MORE_IMAGES if new.names and given else _NEEDS
+    found.needs = "" if found.fixed else _MORE_IMAGES if new.names and given else "" if given else _NEEDS
     if rare := [f"({name})" for name in new.rare_groups()]:
         found.warnings.append(f"These groups have too few images to say how either model does on them: {some(rare)}.")
     if not new.names:
         if given:
-            found.warnings.append("The labelled images that are trained on show under two values of the shortcut.")
+            found.warnings.append(_NOT_LEARNT)
     elif words:
         found.groups_from = f"All groups are model-labelled: {len(given):,} by your words, and the rest from those."
     elif given:

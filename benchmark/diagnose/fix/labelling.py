@@ -18,7 +18,7 @@ from shortcut_bench.core.files import write_atomically
 from shortcut_bench.datasets.reading.cells import likeness, tidied
 from shortcut_bench.diagnose.discover.pictures import as_png
 from shortcut_bench.diagnose.discover.suite import as_cell, files_of, images_csv
-from shortcut_bench.diagnose.fix.answers import MOST_VALUES, Answers
+from shortcut_bench.diagnose.fix.answers import CANNOT_TELL, MOST_VALUES, Answers
 from shortcut_bench.diagnose.fix.attribute import Attributes
 from shortcut_bench.methods.shared.label_spreading import ROUNDS
 
@@ -49,12 +49,7 @@ class Interview:
 
     def reply(self, message: Message) -> dict[str, Any]:
         if message.names is not None:
-            names = [as_cell(name) for name in map(tidied, message.names) if name]
-            names += sorted(set(self.answers.values()) - {"", *names})
-            if not 2 <= len(set(map(likeness, names))) == len(names) <= MOST_VALUES:
-                raise InputError(f"Give 2 to {MOST_VALUES} different values, one on each line.")
-            write_atomically(self._out / _NAMES, json.dumps(names))
-            self._names = names
+            self._name([name for name in map(tidied, message.names) if name])
         # An answer about any other image comes from a second tab, or has been sent twice.
         elif self._waiting[:1] == [message.row] and message.value in ("", *self._names):
             self._save(self.answers | {self._waiting[0]: message.value})
@@ -64,14 +59,27 @@ class Interview:
             *kept, (row, _) = self.answers.items()
             self._save(dict(kept))
             self._waiting.insert(0, row)
-        elif message.undo:
-            self._names = []
         self.is_over |= message.finish
         state = {"names": self._names, "answered": len(self.answers), "budget": self._budget, "over": self.is_over}
         if self.is_over:
             return state
         pixels = self._attributes.viewer.pixels(np.array(self._waiting[:1]))
         return state | {"row": self._waiting[0], "picture": as_png(torch.tensor(pixels[0]) / 255, _SHOWN_SIDE)}
+
+    def _name(self, names: list[str]) -> None:
+        """A new name on the line of one that is gone renames it."""
+        if odd := [name for name in names if name.casefold() in CANNOT_TELL or as_cell(name) != name]:
+            raise InputError(f'"{odd[0]}" cannot be a value. Start with a letter or digit; the key 0 is "cannot tell".')
+        if not 2 <= len(set(map(likeness, names))) == len(names) <= MOST_VALUES:
+            raise InputError(f"Give 2 to {MOST_VALUES} different values, one on each line.")
+        lines = zip(self._names, names, strict=False)
+        renamed = {old: new for old, new in lines if old not in names and new not in self._names}
+        answers = {row: renamed.get(value, value) for row, value in self.answers.items()}
+        if lost := sorted(set(answers.values()) - {"", *names}):
+            raise InputError(f'Some answers are "{lost[0]}". Keep that line, or rename it.')
+        self._save(answers)
+        write_atomically(self._out / _NAMES, json.dumps(names))
+        self._names = names
 
     def _choose(self) -> None:
         if not self._waiting and (left := self._budget - len(self.answers)) > 0:
@@ -83,7 +91,7 @@ class Interview:
             table = pd.DataFrame({"file": self._files[list(answers)], "group": list(answers.values())})
             write_atomically(self._out / ANSWERS, images_csv(table))
         else:
-            (self._out / ANSWERS).unlink()
+            (self._out / ANSWERS).unlink(missing_ok=True)
         self.answers = answers
 
 

@@ -39,6 +39,15 @@ class Retrained:
         logits = {model: own[rows] for model, own in self.logits.items()}
         return scores_of(logits, labels[rows], self.values[rows], division.units[rows], self._group_names)
 
+    @property
+    def beats_chance(self) -> bool:
+        """Surely, on every group. "Groups" that only sort a model's mistakes gain too, but only up to chance."""
+        worst = self.scores(self.start.division.searched).lines[0][2][AFTER]
+        return (worst.low or 0) > 100 / len(self.start.subject.rows.classes)
+
+    def without_groups(self) -> "Retrained":
+        return Retrained(self.start, [], np.zeros_like(self.values), {BEFORE: self.logits[BEFORE]}, None)
+
     def rare_groups(self) -> list[str]:
         rows, names = self.start.division.searched, np.ravel(self._group_names)
         groups = self.start.subject.rows.labels[rows] * len(self.names) + self.values[rows]
