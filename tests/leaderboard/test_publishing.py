@@ -55,11 +55,11 @@ def test_only_other_settings_replace_a_published_row(board):
 
 
 def test_a_refused_suite_is_named_and_the_others_are_stored(board, capsys):
-    board.run("mine", [board.model("mine")], suite="adult", skip={("mine", 0, 1)})
+    board.run("mine", [board.model("mine")], suite="utkface_age", skip={("mine", 0, 1)})
     board.run("mine", [board.model("mine"), board.model("lff", [FOOLED]), board.baselines()[0]])
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/publish.py"))
-    [refusal] = script["store_rows"](board.folder / "mine", ["adult", "digits_patch"])
+    [refusal] = script["store_rows"](board.folder / "mine", ["utkface_age", "digits_patch"])
     said = capsys.readouterr().out
     assert "mine" in published_rows() and stored.published_suites() == ["digits_patch"]
-    assert "adult has no finished baseline" in refusal
+    assert "utkface_age has no finished baseline" in refusal
     assert "  mine: added.\n  lff: replaced" in said and "naive_class: left as published" in said
