@@ -9,13 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from shortcut_bench.core.data import NO_GROUP
-from shortcut_bench.methods.shared.attribute import class_means, less_class_means, seeded_svd
+from shortcut_bench.methods.shared.attribute import class_means, seeded_svd
 from shortcut_bench.training.gpu.turns import off_the_gpu
 
 _DIRECTIONS, _RIDGE = 256, 1e-3
 _FEATURES_VARIANCE, _CLASS_VARIANCE, _MARGIN_VARIANCE = 10.0, 10.0, 2.0
 """Of the probe's Gaussian prior: how much the features, a class's own threshold and the margin may move its logits."""
-ROUNDS, _FOLDS = 8, 10
+ROUNDS = 8
 _DOUBTFUL_SHARE, _DOUBTFUL_ASKED = 0.05, 0.7
 """The first round asks mostly about each class's least sure examples, where its rare groups are."""
 
@@ -76,22 +76,16 @@ class Spreader:
         return self._probe is not None
 
     def lead_over_the_class(self) -> float:
-        """How surely the probe knows more about held-out answers than their class tells, in standard errors.
+        """The log Bayes factor of the probe over a guess from the class alone.
 
-        Accuracy could not show this, as the questions are those that the probe doubted most.
+        Cross-validation would be biased, since each question was chosen from the earlier answers. A likelihood is not.
         """
         known = self.answers != NO_GROUP
-        inputs, labels, answers = self._inputs[known], self.labels[known], self.answers[known]
-        truth, folds = F.one_hot(answers).double(), torch.arange(len(answers)) % _FOLDS
-        held_out = torch.zeros_like(truth)
-        for out in (folds == fold for fold in folds.unique()):
-            if len(values := answers[~out].unique()) < 2:
-                return 0.0
-            chances = _fitted_probe(inputs[~out], answers[~out]).predict_proba(inputs[out].numpy())
-            held_out[out.nonzero(), values] = torch.from_numpy(chances).double()
-        guessed, given = (less_class_means(each, labels) for each in (held_out, truth))
-        agreement = (guessed * given).sum(1)
-        return float(agreement.sum() / agreement.norm().clamp_min(1e-12))
+        within_class, classes, margins = self._inputs[known].tensor_split([-2 * self._n_classes, -self._n_classes], 1)
+        # Noisy answers make the images tell less than the probe's prior expects.
+        weakened = (torch.cat([scale * within_class, classes, scale * margins], 1) for scale in (1, 0.5, 0.25))
+        evidence = torch.tensor([_log_evidence(inputs, self.answers[known]) for inputs in weakened])
+        return float(evidence.logsumexp(0) - np.log(len(evidence))) - _log_evidence(classes, self.answers[known])
 
     def values(self, points: Tensor, labels: Tensor) -> Tensor:
         """The probe's guesses."""
@@ -133,6 +127,17 @@ def _fitted_probe(inputs: Tensor, answers: Tensor) -> Any:
     from sklearn.linear_model import LogisticRegression  # It would add seconds to `list`.
 
     return LogisticRegression(fit_intercept=False, max_iter=1000).fit(inputs.numpy(), answers.numpy())
+
+
+def _log_evidence(inputs: Tensor, answers: Tensor) -> float:
+    """By Laplace's approximation. With two values, the probe has one row of weights."""
+    probe = _fitted_probe(inputs := inputs.double(), answers)
+    chances, weights = torch.from_numpy(probe.predict_proba(inputs.numpy())), torch.from_numpy(probe.coef_)
+    fit = chances.gather(1, answers.unique(return_inverse=True)[1][:, None]).log().sum() - weights.square().sum() / 2
+    free = chances[:, -len(weights) :]
+    across = (free[:, :, None] * inputs[:, None]).flatten(1)
+    curvature = torch.block_diag(*((inputs.T * each) @ inputs for each in free.T)) - across.T @ across
+    return float(fit - (curvature + torch.eye(len(curvature))).logdet() / 2)
 
 
 def _principal_components(centred: Tensor) -> tuple[Tensor, Tensor]:

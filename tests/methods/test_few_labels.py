@@ -78,3 +78,17 @@ def test_it_beats_erm_within_its_budget_and_selects_on_no_true_group(tmp_path, l
     assert (worst["given"]["few_labels"], worst["rule"]["few_labels"]) == ("few_labels", "inferred_groups")
     records = [path.read_text() for path in tmp_path.glob("results/rows/runs/*/*.json")]
     assert sum('"labels_asked": 80,' in record for record in records) == 1
+
+
+@pytest.mark.parametrize("n_values", [2, 3])
+def test_the_probe_leads_over_the_class_only_if_the_features_show_the_attribute(n_values):
+    random = torch.Generator().manual_seed(0)
+    points, labels = torch.randn(2000, 20, generator=random), torch.arange(2000) % 2
+
+    def lead(values):
+        spreader = Spreader(points, labels, 2, random)
+        spreader.ask_in_rounds(values.__getitem__, 200)
+        return spreader.lead_over_the_class()
+
+    assert lead(points[:, :n_values].argmax(1)) > 10
+    assert max(lead(torch.randint(n_values, (2000,), generator=random)) for _ in range(5)) < np.log(20)

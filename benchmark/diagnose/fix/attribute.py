@@ -18,7 +18,9 @@ from shortcut_bench.diagnose.discover.words import Describer
 from shortcut_bench.diagnose.fix.answers import Answers
 from shortcut_bench.methods.shared.label_spreading import Spreader
 
-_LEAST_AGREEMENT, _FEWEST_EXCEPTIONS, _LEAST_LEAD = 0.8, 3, 2.0
+_LEAST_AGREEMENT, _FEWEST_EXCEPTIONS = 0.8, 3
+_LEAST_LEAD = np.log(20)
+"""Answers that are noise reach a Bayes factor of 20 at most once in 20 tries."""
 
 
 @dataclass(frozen=True)
