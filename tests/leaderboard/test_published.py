@@ -12,9 +12,12 @@ from shortcut_bench.core.overrides import flattened
 from shortcut_bench.leaderboard import stored
 from shortcut_bench.leaderboard.joining import joined
 from shortcut_bench.leaderboard.standings import figure_of
+from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.suites import protocol
+from shortcut_bench.suites.candidates import build_row
 from shortcut_bench.suites.loading import load_suite
 from shortcut_bench.suites.panels import board_suites
+from shortcut_bench.suites.rows import all_recipes
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -52,6 +55,20 @@ def test_a_published_suite_has_every_row_and_is_todays_task(name):
     assert not [key for key in stated if not key.startswith(paths) and stated[key] != resolved[key]], (
         "Raise its version."
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", stored.published_suites())
+def test_the_published_rows_have_todays_methods_and_draws(name):
+    def searched(row):
+        return row.version, [candidate.varied for candidate in row.candidates]
+
+    recipes = all_recipes(load_suite(name, "quick", ["protocol=board"])[0])
+    rows = [each.row for each in stored.read_published(name).rows]
+    stale = [
+        row.name for row in rows if searched(row) != searched(build_row(recipes[row.method], ModelSettings(), [0]))
+    ]
+    assert not stale, "Train and publish these rows again."
 
 
 @pytest.mark.slow
