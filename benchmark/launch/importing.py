@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from shortcut_bench.core.console import warn
 from shortcut_bench.core.errors import InputError
 from shortcut_bench.core.hashing import array_digest, digest
+from shortcut_bench.core.phrases import some
 from shortcut_bench.datasets.preparation import open_prepared
 from shortcut_bench.datasets.reading.predictions import read_predictions
 from shortcut_bench.launch.preparing import prepare_variant
@@ -20,6 +22,7 @@ from shortcut_bench.runs.recording import new_record
 from shortcut_bench.store.cache.users import using_cache
 from shortcut_bench.store.plan import IMPORTED, Candidate, Row
 from shortcut_bench.store.record import Predictions
+from shortcut_bench.suites.planning import as_options
 
 _OF_THE_EXAMPLES = [field.name for field in fields(Predictions) if field.name != "scores"]
 
@@ -39,12 +42,18 @@ def import_row(launch: Launch, name: str, label: str, needs: list[str], files: S
         assert data, "it has just been prepared"
         seeds = [read_predictions(file, data) for file in files]
 
-    contents = digest([name, needs, [list(map(array_digest, answers.values())) for answers in seeds]])
+    digests = [tuple(map(array_digest, answers.values())) for answers in seeds]
+    # Not refused, since two seeds may both be perfect, or both give one answer.
+    if alike := [file.name for file, own in zip(files, digests, strict=True) if digests.count(own) > 1]:
+        warn(f"{some(alike)} repeat each other's predictions. If they are one run, import only one, or vary the seed.")
+    contents = digest([name, needs, digests])
     run_ids = [digest([contents, seed]) for seed in range(len(seeds))]
     config: dict[str, object] = {"method": {}, "training": {}, "model": {}}
     candidate = Candidate(varied={}, config=config, run_ids=run_ids, shares="", cost=0.0)
     row = Row(name=name, method=IMPORTED, label=label, version="", needs=needs, rule=None, candidates=[candidate])
-    words = ["python", "run_all.py", "import", "--suite", plan.suite, "--name", name, *(file.name for file in files)]
+    words = ["python", "run_all.py", "import", "--suite", plan.suite, *as_options(plan.overrides), "--name", name]
+    words += [] if label == name else ["--label", label]
+    words += [*(word for need in needs for word in ("--given", need)), *(file.name for file in files)]
     plan = replace(
         plan,
         sweep_id=digest([info.fingerprint, contents, label])[:12],

@@ -20,6 +20,7 @@ _SEARCH = ("learning_rate", "weight_decay", "stops", "class_balanced")
 _AMOUNTS: dict[str, Callable[[Record], int]] = {
     "examples in a batch": lambda run: run.stages[-1].batch_size if run.stages else 0,
     "examples drawn in training": lambda run: sum(stage.steps * stage.batch_size for stage in run.stages),
+    "checkpoints": lambda run: max(map(len, run.stopping.curves.values())) if run.stopping else 0,
     "parameters": lambda run: run.parameters,
     "group labels": lambda run: run.labels_asked,
 }
@@ -65,10 +66,19 @@ def _in_the_runs(result: RowResult, published: Published) -> Iterator[str]:
     known = {stage.augmentation for run in theirs for stage in run.stages}
     if any(stage.augmentation not in known for run in runs for stage in run.stages):
         yield "its own augmentation"
+    if _ignores_the_drawn_rates(result.records):
+        yield "its own learning rate in every stage"
     if any(run.own_encoder for run in runs):
         yield "its own network"
     if any(run.own_steps or not run.stages for run in runs):
         yield "its own training loop"
+
+
+def _ignores_the_drawn_rates(runs: list[Record]) -> bool:
+    """A method may scale the rate, or fix it for some stages, as several of ours do."""
+    drawn = [(run.config["training"].get("learning_rate"), run.stages) for run in runs if run.stages]
+    used = {tuple(stage.own_training.get("learning_rate", rate) for stage in stages) for rate, stages in drawn}
+    return len(used) == 1 < len({rate for rate, _ in drawn})
 
 
 def _other_settings(candidate: Candidate, usual: Candidate, keys: tuple[str, ...]) -> Iterator[str]:

@@ -27,6 +27,7 @@ from shortcut_bench.reporting.results.sweeps import Sweep, named_apart, settings
 from shortcut_bench.reporting.statistics.estimates import Evidence, Key
 from shortcut_bench.selection.rules import Trial
 from shortcut_bench.store.archive import Archive
+from shortcut_bench.store.plan import Plan
 from shortcut_bench.suites.panels import command_for
 
 _MOST_PAIRS_FOR_HOLM = 45
@@ -63,19 +64,20 @@ def joined(published: Published, own: Sequence[Findings] = (), baselines_only: b
     rows = [result for result in _own_rows(own, published) if not _repeats(result, published)]
     for at, row in enumerate(result.row for result in rows):
         if row.name in names:  # A published row is never replaced.
-            renamed = replace(row, name=f"{row.name}_own", label=f"{row.label}, own")
+            renamed = replace(row, name=row.named(f"{row.stem}_own"), label=f"{row.label}, own")
             rows[at] = dataclasses.replace(rows[at], row=renamed)
     labelled = next(filter(None, map(labelled_splits, own)), {})
     labelled = labelled if rows else {}
     for stored in published.rows:
         is_tested = not baselines_only or stored.row.method == "naive_class"
-        rows.append(_result(stored, reader, labelled if is_tested else {}, plan.suite))
+        rows.append(_result(stored, reader, labelled if is_tested else {}, suite.plan))
     tests = {}
     for key, packed in suite.p_values.items():
         pairs = combinations([each.row.name for each in published.rows if key in each.cells], 2)
         p_values = np.frombuffer(packed, "<f4").reshape(-1, 2).tolist()
         tests[key] = dict(zip(map(frozenset, pairs), p_values, strict=False))
-    sweep = Sweep(replace(plan, rows=[result.row for result in rows]), [p for found in own for p in found.sweep.parts])
+    plan = replace(plan, rows=[result.row for result in rows], protocol=suite.plan.protocol)
+    sweep = Sweep(plan, [p for found in own for p in found.sweep.parts])
     return Findings(sweep, plan.variants[0], plan.rule, reader, rows, tests, _MOST_PAIRS_FOR_HOLM)
 
 
@@ -90,7 +92,7 @@ def evidence_of(stored: PublishedRow, reader: RunReader, labelled: Splits) -> di
     return evidence
 
 
-def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, suite: str) -> RowResult:
+def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, plan: Plan) -> RowResult:
     trials = [
         Trial(candidate, **asdict(each)) for candidate, each in zip(stored.row.candidates, stored.trials, strict=True)
     ]
@@ -99,7 +101,8 @@ def _result(stored: PublishedRow, reader: RunReader, labelled: Splits, suite: st
         stored.rule,
         trials,
         reader.info,
-        command_for(suite, [stored.row.method]),
+        command_for(plan.suite, [stored.row.method]),
+        plan.protocol,
         runs=Counter(
             done=sum(len(trial.records + trial.unreported) for trial in trials),
             not_applicable=len(stored.not_applicable),

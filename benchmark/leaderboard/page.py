@@ -12,7 +12,8 @@ from shortcut_bench.reporting.tables import captions
 
 def to_html(board: Sequence[Standings], compute: str) -> str:
     page = template(Path(__file__).parent, "leaderboard.html")
-    return page.render(panels=list(map(_panel, board)), regimes=tables.REGIME_TITLES, compute=compute)
+    panels = list(map(_panel, board))
+    return page.render(panels=panels, regimes=tables.REGIME_TITLES, given=captions.given_words, compute=compute)
 
 
 def _panel(standings: Standings) -> dict[str, Any]:

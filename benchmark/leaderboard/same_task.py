@@ -16,6 +16,7 @@ from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.results.scoring import Splits
 from shortcut_bench.reporting.tables.captions import value_text
 from shortcut_bench.selection.rules import Trial
+from shortcut_bench.store.plan import Variant
 from shortcut_bench.store.record import Predictions
 
 _NO_PART_OF_THE_TASK = ("data.private", "data.published_sample", "shortcut.validation")
@@ -57,7 +58,7 @@ def _differences(found: Findings, published: Published) -> Iterator[str]:
     plan, again = published.suite.plan, "Run it again with --protocol board"
     if (version := found.plan.suite_version) != plan.suite_version:
         yield f"it has version {version} of the suite, and the published rows have {plan.suite_version}.\n{again}."
-    ours, theirs = (flattened({"data": v.data, "shortcut": v.shortcut}) for v in (found.variant, plan.variants[0]))
+    ours, theirs = _settings(found.variant), _settings(plan.variants[0])
     for key in ours:
         if key in theirs and key not in _NO_PART_OF_THE_TASK and ours[key] != theirs[key]:
             has = f"{key} is {shown(ours[key])}, and the published rows have {shown(theirs[key])}"
@@ -72,6 +73,12 @@ def _differences(found: Findings, published: Published) -> Iterator[str]:
         runs = (run for trial in result.trials for run in tested_runs(found, result, trial))
         if any(examples_digest(run) != published.suite.examples for run in runs):
             yield f"a run of {result.row.name} was tested on other examples or labels.\n{cure}"
+
+
+def _settings(variant: Variant) -> dict[str, Any]:
+    """Without paths, since files count by their contents, wherever they lie."""
+    data = {key: value for key, value in variant.data.items() if key not in variant.path_keys}
+    return flattened({"data": data, "shortcut": variant.shortcut})
 
 
 def _other_examples(ours: DataInfo, theirs: DataInfo) -> str:

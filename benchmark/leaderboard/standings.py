@@ -5,12 +5,11 @@ from statistics import fmean
 
 import numpy as np
 
-from shortcut_bench.core.needs import Need
-from shortcut_bench.reporting.results.findings import GIVEN, Findings, RowResult
+from shortcut_bench.reporting.results.findings import Findings, RowResult
 from shortcut_bench.reporting.statistics.comparisons import LEVEL, holm
 from shortcut_bench.reporting.statistics.estimates import Estimate, Key
 from shortcut_bench.reporting.statistics.panel_means import Sampling, Score, p_against, panel_mean, sampling_of
-from shortcut_bench.store.plan import BY_GROUPS, NO_GROUPS, REGIMES, VALIDATION_GROUPS
+from shortcut_bench.store.plan import REGIMES
 from shortcut_bench.suites.panels import Panel, panels
 
 BASELINE = "naive_class"
@@ -66,24 +65,14 @@ def figure_of(found: Findings) -> Key:
     return own.get(found.plan.suite, found.headline)
 
 
-def regime_of(result: RowResult) -> str:
-    """A row from outside the protocol has the one that fits what it was given."""
-    has_groups = GIVEN.index(result.given) >= GIVEN.index(Need.VALIDATION_GROUPS)
-    return result.row.regime or (VALIDATION_GROUPS if has_groups else NO_GROUPS)
-
-
-def method_of(result: RowResult) -> str:
-    return result.row.name.replace(BY_GROUPS, "") if result.row.regime else result.row.name
-
-
 def samplings(found: Findings, key: Key) -> dict[str, Sampling]:
     """Of the rows whose evidence is at hand."""
     tested = [result for result in found.rows if key in result.scores.evidence]
-    baselines = {regime_of(r): r.scores.evidence[key] for r in tested if r.published and method_of(r) == BASELINE}
+    baselines = {r.regime: r.scores.evidence[key] for r in tested if r.published and r.row.stem == BASELINE}
     return {
-        result.row.name: sampling_of(result.scores.evidence[key], baselines[regime_of(result)])
+        result.row.name: sampling_of(result.scores.evidence[key], baselines[result.regime])
         for result in tested
-        if regime_of(result) in baselines
+        if result.regime in baselines
     }
 
 
@@ -91,7 +80,7 @@ def standings_on(name: str, suites: dict[str, Findings], published: dict[str, di
     """`published` has the sampling variances of each suite's published rows."""
     standings, rows = Standings(name, panels()[name], suites, []), dict[tuple[str, str], Standing]()
     for suite, result in ((suite, result) for suite, found in suites.items() for result in found.rows):
-        key = method_of(result), regime_of(result)
+        key = result.row.stem, result.regime
         rows.setdefault(key, Standing(*key)).results[suite] = result
     sampling = {suite: samplings(found, figure_of(found)) | published[suite] for suite, found in suites.items()}
     scores = {row: own for row in rows.values() if (own := _scores(standings, row, sampling))}
@@ -121,9 +110,10 @@ def _scores(standings: Standings, row: Standing, sampling: dict[str, dict[str, S
 
 
 def _test(baseline: Standing, scores: dict[Standing, list[Score]]) -> None:
-    """The rows of one regime are one family."""
+    """The ranked rows of one regime are one family, and the unranked another."""
     rivals = [row for row in scores if row.regime == baseline.regime and not (row is baseline or row.result.is_oracle)]
-    p = np.array([p_against(scores[row], scores[baseline]) for row in rivals])
-    for row, own, corrected in zip(rivals, p.tolist(), holm(p).tolist(), strict=True):
-        assert row.mean and baseline.mean
-        row.difference, row.p, row.p_holm = row.mean.mean - baseline.mean.mean, own, corrected
+    for family in ([row for row in rivals if row.result.competes == ranked] for ranked in (True, False)):
+        p = np.array([p_against(scores[row], scores[baseline]) for row in family])
+        for row, own, corrected in zip(family, p.tolist(), holm(p).tolist(), strict=True):
+            assert row.mean and baseline.mean
+            row.difference, row.p, row.p_holm = row.mean.mean - baseline.mean.mean, own, corrected

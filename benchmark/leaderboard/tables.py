@@ -1,4 +1,4 @@
-"""A panel's tables: a short one, a full one, and one for a paper with the two regimes side by side."""
+"""A panel's tables: a short one, a full one, and one for a paper with the two regimes' means side by side."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -40,24 +40,25 @@ def full_table(standings: Standings) -> Table:
 
 
 def paper_table(standings: Standings) -> Table:
-    """A line for each method. The larger half of an interval stands for both."""
+    """A line for each method, with marks in place of headings. The larger half of an interval stands for both.
+
+    A page is too narrow for each suite twice, so a method's second regime has only its means.
+    """
     decimals = 1 if len(standings.suites) <= 2 else 0
 
-    def cells(row: Standing | None) -> list[Cell]:
-        if row is None:
-            return [Cell("")] * (len(standings.suites) + 2)
-        figures = [_with_margin(row, standings, suite, decimals) for suite in standings.suites]
-        return [*figures, _with_margin(row, standings, "", 1), _train_cell(row, decimals)]
+    def means(row: Standing | None) -> list[Cell]:
+        return [_with_margin(row, standings, "", 1), _train_cell(row, decimals)] if row else [Cell("")] * 2
 
     def line(method: Method) -> Line:
-        return _line(
-            next(iter(method.values())), [cell for regime in REGIME_TITLES for cell in cells(method.get(regime))]
-        )
+        cells = [_with_margin(_first(method), standings, suite, decimals) for suite in standings.suites]
+        cells += [cell for regime in REGIME_TITLES for cell in means(method.get(regime))]
+        return _line(_first(method), cells, is_titled=False)
 
-    body = [Section(list(map(line, own)), title) for title, own in by_method(standings).items()]
-    columns = [replace(each, group=title) for title in REGIME_TITLES.values() for each in _columns(standings)]
-    lead = f"{standings.panel.title}: worst-group test accuracy (%) ± 95% margin, by what selects the model."
-    return _arranged(standings, standings.rows, lead, columns, body)
+    body = [Section(list(map(line, own)), _first(own[0]).result.apart) for own in by_method(standings).values()]
+    *columns, mean, train = _columns(standings)
+    columns += [replace(each, group=title) for title in REGIME_TITLES.values() for each in (mean, train)]
+    lead = f"{standings.panel.title}: worst-group test accuracy (%) ± 95% margin. A row's suites make its first mean."
+    return replace(_arranged(standings, standings.rows, lead, columns, body), is_compact=True)
 
 
 def by_method(standings: Standings) -> dict[str, list[Method]]:
@@ -67,11 +68,14 @@ def by_method(standings: Standings) -> dict[str, list[Method]]:
         methods.setdefault((row.result.apart, row.method), {})[row.regime] = row
     sections: dict[str, list[Method]] = {}
     for method in methods.values():
-        first = next(iter(method.values()))
-        sections.setdefault(first.result.apart or _TRAINED_ON.get(first.result.given, _heading(first)), []).append(
-            method
-        )
+        result = _first(method).result
+        title = result.apart or _TRAINED_ON.get(result.given, captions.given_title(result))
+        sections.setdefault(title, []).append(method)
     return sections
+
+
+def _first(method: Method) -> Standing:
+    return next(iter(method.values()))
 
 
 def row_name(row: Standing) -> str:
@@ -79,13 +83,13 @@ def row_name(row: Standing) -> str:
 
 
 def _heading(row: Standing) -> str:
-    return captions.given_title(row.result)
+    return captions.heading(row.result)
 
 
 def _table(standings: Standings, rows: list[Standing], style: Style) -> Table:
     def line(row: Standing) -> Line:
         figures = [_cell(row, standings, suite, style) for suite in standings.suites]
-        return _line(row, [*figures, _cell(row, standings, "", STYLE), _train_cell(row, 1)])
+        return _line(row, [*figures, _cell(row, standings, "", STYLE), _train_cell(row, 1)], not row.result.apart)
 
     body = [Section(list(map(line, run)), title) for title, run in groupby(rows, _heading)]
     lead = f"{standings.panel.title}: worst-group test accuracy (%), with 95% intervals."
@@ -96,9 +100,10 @@ def _columns(standings: Standings) -> list[Column]:
     return [*(Column(standings.panel.suites[suite]) for suite in standings.suites), Column("Mean"), Column("Train")]
 
 
-def _line(row: Standing, cells: list[Cell]) -> Line:
+def _line(row: Standing, cells: list[Cell], is_titled: bool) -> Line:
     flags = () if row.is_verified else (marks.SELF_REPORTED,)
-    return Line(row.result.row.label, cells, flags=flags, name=row_name(row))
+    signs = "" if is_titled else captions.GIVEN_MARKS[row.result.given]
+    return Line(row.result.row.label, cells, signs, flags, row_name(row))
 
 
 def _cell(row: Standing, standings: Standings, suite: str, style: Style) -> Cell:
@@ -107,7 +112,7 @@ def _cell(row: Standing, standings: Standings, suite: str, style: Style) -> Cell
         sign = (marks.ABOVE if (row.difference or 0) > 0 else marks.BELOW) if row.is_told_apart else ""
         return replace(number_cell(row.mean, style), marks=sign) if row.mean else BLANK
     if estimate := standings.estimate(row, suite):
-        return number_cell(estimate, style)
+        return replace(number_cell(estimate, style), marks=marks.COLLAPSED * bool(row.results[suite].scores.collapsed))
     return hole_cell(row.results[suite].status) if suite in row.results else Cell("not run", muted=True)
 
 

@@ -31,7 +31,7 @@ def cell_rows(standings: Standings) -> Iterator[Fields]:
                 "given": result.given,
                 "distribution": key[0],
                 "metric": key[1],
-                "candidates": len(result.trials),
+                "candidates": result.candidates,
                 "train_accuracy": train and train.mean,
                 "label": result.row.label,
                 "status": result.status,
@@ -45,7 +45,7 @@ def cell_rows(standings: Standings) -> Iterator[Fields]:
                 "setting": setting_text(chosen.candidate.varied) if chosen else "",
                 "stopped_at": " ".join(map(str, stopped_at(chosen, result.rule))) if chosen else "",
                 "suite_version": found.plan.suite_version,
-                "protocol": found.plan.protocol,
+                "protocol": result.protocol,
             }
 
 

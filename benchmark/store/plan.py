@@ -19,6 +19,10 @@ SEARCH_SEED = 1_000_000
 BY_GROUPS = "_by_groups"
 """Under the leaderboard's protocol, it ends the name of a method's second row, which validation groups select."""
 REGIMES = NO_GROUPS, VALIDATION_GROUPS = "no_groups", "validation_groups"
+NO_OTHER_RULE = (
+    "the leaderboard's protocol fixes each row's selection rule.\n"
+    f"Leave the rule out. The rows whose names end in {BY_GROUPS} are selected by the worst validation group."
+)
 IMPORTED = "(imported)"
 """The method of a row that `import` made from predictions, and the origin of its plan. No plugin has this name."""
 
@@ -72,6 +76,14 @@ class Row(Struct, frozen=True, kw_only=True):
     @property
     def group_labels(self) -> str:
         return self.candidates[0].group_labels
+
+    @property
+    def stem(self) -> str:
+        """The name that it shares with its twin in the other regime, if it has one."""
+        return self.name.removesuffix(BY_GROUPS) if self.regime else self.name
+
+    def named(self, stem: str) -> str:
+        return stem + self.name.removeprefix(self.stem)
 
     @property
     def is_imported(self) -> bool:

@@ -30,6 +30,8 @@ class StageLog(Struct, frozen=True, kw_only=True):
     threads: int = 1
     batch_size: int = 0
     augmentation: str = "none"
+    own_training: dict[str, Any] = {}
+    """Where the method gave this stage another optimiser, rate, decay or weighing of classes than the run's."""
     fallback_reason: str = ""
     """Why a step that should have been captured ran eagerly."""
     curve: Curve = []

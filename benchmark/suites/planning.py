@@ -1,7 +1,7 @@
 """From a request to a plan. Everything that can be checked before training is checked here."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from shortcut_bench.datasets import preparation
 from shortcut_bench.nets.kinds.choosing import kind_of, resolve_model
 from shortcut_bench.nets.settings import ModelSettings
 from shortcut_bench.store.known_models import KnownModels
-from shortcut_bench.store.plan import Plan, Row, Variant
+from shortcut_bench.store.plan import NO_OTHER_RULE, Plan, Row, Variant
 from shortcut_bench.suites import grids, protocol
 from shortcut_bench.suites.candidates import build_row, count_candidates
 from shortcut_bench.suites.loading import LAUNCH_TABLES, Suite, load_suite, merge, unaliased, users_suite_files
@@ -53,6 +53,8 @@ def make_plan(request: Request) -> Plan:
     check_count("--seeds", request.seeds)
     searched = [] if request.trials is None else [f"trials={request.trials}"]
     suite, data_folder, plugins = load_with_plugins(replace(request, overrides=[*request.overrides, *searched]))
+    if suite.is_on_the_board and any(key.split(".")[-1] == "selection" for key in flat_settings(request.overrides)):
+        raise InputError(NO_OTHER_RULE)
     if suite.caution:
         warn(suite.caution)
     known = all_recipes(suite, request.methods)
@@ -218,6 +220,9 @@ def _command(request: Request, seed_counts: set[int], overrides: list[str]) -> s
     words += ["--methods", ",".join(request.methods)] if request.methods else []
     words += [] if request.trials is None else ["--trials", str(request.trials)]
     words += [word for file in request.plugins for word in ("--plugin", Path(file).name)]
+    return shlex.join([*words, *as_options(overrides)])
+
+
+def as_options(overrides: Sequence[str]) -> Iterator[str]:
     for text in overrides:
-        words += ["--protocol", "board"] if text == "protocol=board" else ["--set", _without_folders(text)]
-    return shlex.join(words)
+        yield from ["--protocol", "board"] if text == "protocol=board" else ["--set", _without_folders(text)]

@@ -37,6 +37,7 @@ from shortcut_bench.training.tensor_files import load_state
 
 Stage = TypeVar("Stage", bound=Objective)
 Result = TypeVar("Result")
+_LOGGED_SETTINGS = "optimizer", "learning_rate", "weight_decay", "class_balanced"
 
 
 @dataclass
@@ -191,7 +192,7 @@ class Trainer:
                 with in_a_stage():
                     self._train(step, history, folder, may_go_on=recipe.is_snapshot)
         self._tell_curves(module, history)
-        self.logs.append(_log(recipe, history, reused))
+        self.logs.append(_log(recipe, history, reused, self.training))
         return module
 
     def _tell_curves(self, module: Objective, history: History) -> None:
@@ -255,7 +256,8 @@ class Trainer:
             yield
 
 
-def _log(recipe: Recipe, history: History, reused: bool) -> StageLog:
+def _log(recipe: Recipe, history: History, reused: bool, usual: TrainingSettings) -> StageLog:
+    own = {key: getattr(recipe.training, key) for key in _LOGGED_SETTINGS}
     return StageLog(
         name=recipe.objective.__name__,
         key=recipe.finished_key(),
@@ -267,6 +269,7 @@ def _log(recipe: Recipe, history: History, reused: bool) -> StageLog:
         threads=history.threads,
         batch_size=recipe.training.batch_size,
         augmentation=recipe.training.augmentation,
+        own_training={key: value for key, value in own.items() if value != getattr(usual, key)},
         fallback_reason=history.fallback_reason,
         curve=_rounded(history.curve),
         logged={name: _rounded(curve) for name, curve in history.logged.items()},

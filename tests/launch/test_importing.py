@@ -85,3 +85,11 @@ def test_a_faulty_file_is_refused_with_the_cause_and_no_seed_is_stored(imported,
 
 def test_the_ids_of_other_data_are_unknown(imported, truth, capsys):
     assert imported(truth, options=["--set=data.seed=1"]) == 2 and "no example of test_train" in capsys.readouterr().err
+
+
+def test_repeated_predictions_get_a_warning_and_no_search_or_cost_is_made_up(imported, truth, tmp_path, capsys):
+    assert imported(truth, truth.assign(prediction=0), truth, options=["--given=training_groups"]) == 0
+    assert "0.csv, 2.csv repeat" in " ".join(capsys.readouterr().err.split())
+    folder = tmp_path / "results/digits_patch"
+    assert cell(folder, "mine")["candidates"] == "" and "unknown" in (folder / "tables/compute.tex").read_text()
+    assert "--set training.steps=2" in (page := (folder / "report.html").read_text()) and "--given training_g" in page

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from made_up_records import FOOLED, cell, read_csv
+from made_up_records import FOOLED, ROBUST, cell, read_csv
 from report_tools import report, typeset
 
 from shortcut_bench.cli import main
@@ -100,6 +100,35 @@ def test_the_same_images_at_another_size_join_with_a_note(board):
     assert cell(store.folder, "mine")["differs"] == ""
 
 
+def test_the_data_may_lie_in_any_folder(empty_board):
+    board, (ours, theirs) = empty_board, ({"source": "folders", "images": f"/{home}/faces"} for home in "ab")
+    board.publish(board.run("ours", board.baselines(), source=ours))
+    assert report(board.run("mine", [board.model("mine")], source=theirs), *JOINED) == 0
+
+
+def test_a_row_given_groups_is_tested_against_the_baseline_that_they_selected(empty_board):
+    board, by_groups = empty_board, {"regime": "validation_groups", "rule": "worst_group"}
+    strong = board.model("naive_class_by_groups", [FOOLED, ROBUST], label="Naive-Class", **by_groups)
+    board.publish(board.run("ours", [board.baselines()[0], strong]))
+    fair = [(0.9, 0.75, 0.75, 0.9)]
+    store = board.run("mine", [board.model("mine", fair), board.model("mine_by_groups", fair, **by_groups)])
+    assert report(store, *JOINED) == 0
+    text = (store.folder / "table.md").read_text()
+    assert "better than Naive-Class: mine 7" in text and "Not shown to beat Naive-Class: mine by groups 7" in text
+
+
+def test_the_appendix_keeps_a_methods_columns_and_lines_together(board):
+    names = [f"a_setting_with_a_long_name_{n}" for n in range(5)]
+    search = {"varied": [dict.fromkeys(names, "some value " * n) for n in (3, 4)], "skills": [FOOLED, ROBUST]}
+    models = [board.model(f"mine{n}", label=f"A method with a long name {n}", **search) for n in range(9)]
+    store = board.run("mine", models)
+    assert report(store, *JOINED) == 0
+    parts = (store.folder / "tables/search.tex").read_text().split(r"\toprule")[1:]
+    assert len(parts) > 1 and all("Hyperparameter" in part and "Chosen" in part for part in parts)
+    assert not [part for part in parts if part.split(r"\midrule")[1].lstrip().startswith("&")]
+    assert "Nor are the published rows" in (store.folder / "tables/compute.tex").read_text()
+
+
 def stages(**changes):
     usual = {"name": "own", "key": "", "steps": 100, "seconds": 1.0, "reused": False, "precision": "fp32"}
     return {"record": {"stages": [StageLog(**usual | changes, path="eager")]}}
@@ -151,3 +180,8 @@ def test_a_papers_spec_can_show_the_published_rows(board, tmp_path):
     (spec := tmp_path / "paper.toml").write_text(f'results = "mine"\nsweeps.a = {pin}\ntables.main.sweep = "a"')
     assert main(["report", "--spec", str(spec), "--out", str(tmp_path / "out")]) == 0
     assert "Naive-Class" in (tmp_path / "out/main.tex").read_text()
+
+
+def test_a_report_refuses_another_selection_rule(board, capsys):
+    assert report(board.run("mine", [board.model("mine")]), "--selection", "worst_group") == 2
+    assert "fixes each row's selection rule" in capsys.readouterr().err

@@ -149,6 +149,8 @@ method("fair")
 method("big_batch", training={"batch_size": 24})
 method("own_network", is_own=True)
 method("own_loop", more_steps=1)
+method("own_rate", training={"learning_rate": 0.05})
+method("more_stops", training={"stops": 2})
 """
 
 
@@ -161,16 +163,19 @@ def test_real_runs_from_a_pack_are_ranked_only_if_they_kept_to_the_budget(empty_
     words = ["--protocol=board", "--cache=cache", *(f"--set={key}={value}" for key, value in settings.items())]
     assert main([*words, "--methods=naive_class", "--results=ours"]) == 0
     empty_board.publish(Store(folder / "ours/digits_patch"))
-    assert main([*words, "--plugin=mine.py", "--methods=fair,big_batch,own_network,own_loop"]) == 0
+    assert main([*words, "--plugin=mine.py", "--methods=fair,big_batch,own_network,own_loop,own_rate,more_stops"]) == 0
     assert main(["pack", "--out=mine.zip"]) == 0
     assert "*Not ranked, as outside the protocol*" in leaderboard(empty_board, "mine.zip")
     rows = [row for row in read_csv(folder / "leaderboard.csv") if row["provenance"] == "self-reported"]
-    assert len(rows) == 8 and {row["method"]: (row["ranked"], row["differs"].split(",")[0]) for row in rows} == {
+    assert len(rows) == 12 and {row["method"]: (row["ranked"], row["differs"].split(",")[0]) for row in rows} == {
         "fair": ("true", ""),
         "big_batch": ("false", "24 examples in a batch"),
         "own_network": ("false", "its own network"),
         "own_loop": ("false", "its own training loop"),
+        "own_rate": ("false", "its own learning rate in every stage"),
+        "more_stops": ("false", "2 checkpoints"),
     }
+    assert "rate = 0.05" in (folder / "results/digits_patch/tables/search.tex").read_text()
 
 
 def test_a_grid_gives_one_table_of_methods_by_values(store):
@@ -186,6 +191,24 @@ def test_two_packs_rows_of_one_name_both_appear(board):
         assert main(["pack", "--results", str(store.folder.parent), "--out", str(board.folder / f"{name}.zip")]) == 0
     table = leaderboard(board, "a.zip", "b.zip")
     assert [table[f"focal{where} (self-reported)"][0].split()[0] for where in ("", " (a.zip)")] == ["0.0", "100.0"]
+
+
+def test_a_row_from_outside_the_protocol_changes_no_other_row_and_shows_what_it_was_given(board):
+    def fields(file, *columns):
+        return {(r["method"], r["regime"]): [r[key] for key in columns] for r in read_csv(board.folder / file)}
+
+    twin = board.model("mine_by_groups", [FOOLED], regime="validation_groups", rule="worst_group")
+    board.run("mine", [board.model("mine"), twin])
+    leaderboard(board, "mine")
+    before = fields("leaderboard-means.csv", "mean", "p_holm")
+    outside = board.model("mine", [(1, 1, 1, 1)], regime="", needs=("training_groups",))
+    board.run("other", [outside], protocol=0, started=2.0)
+    assert "mine‡ (self-reported)" in leaderboard(board, "mine", "other")
+    after = fields("leaderboard-means.csv", "mean", "p_holm")
+    assert {key: after[key[0].replace("mine", "mine_2"), key[1]] for key in before} == before
+    protocols = fields("leaderboard.csv", "protocol")
+    assert protocols.pop(("mine", "validation_groups")) == ["0"] and all(each == ["1"] for each in protocols.values())
+    assert "Protocol 1." in (board.folder / "leaderboard.tex").read_text()
 
 
 def test_the_csv_says_how_each_row_was_chosen(board):

@@ -69,3 +69,9 @@ def test_no_method_keeps_a_training_of_its_own_from_a_built_in_suite():
 def test_only_the_boards_celeba_suites_read_the_published_sample():
     suites = (load_suite(name, "quick", ["protocol=board"])[0] for name in ("celeba_patch", "celeba_clean"))
     assert [suite.data.get("published_sample") for suite in suites] == [True, None]
+
+
+@pytest.mark.parametrize("key", ["selection", "methods.jtt.selection"])
+def test_another_selection_rule_is_refused(key):
+    with pytest.raises(sb.InputError, match="fixes each row's selection rule"):
+        make_plan(Request(methods=["jtt"], overrides=["protocol=board", f"{key}=worst_group"]))

@@ -79,6 +79,7 @@ def write_sweep(
             data=source or {},
             shortcut={},
             data_key=digest([data, r]),
+            path_keys=("images",) if "images" in (source or {}) else (),
         )
         for r in rates
     ]

@@ -180,8 +180,10 @@ def _search(result: RowResult, style: Style) -> Iterator[Chart]:
             dots = [(trial.candidate.varied.get(key), 100 * (trial.score(rule) or 0)) for trial in scored]
             if not all(type(value) in (int, float) for value, _ in dots):
                 dots = [(value_text(value), score) for value, score in dots]
-            panels.append(Panel(label, [], (dots[scored.index(chosen)],), tuple(dots)))
+            choice = dots[scored.index(chosen)]
+            panels.append(Panel(f"{label}\nchosen: {value_text(choice[0])}", [], (choice,), tuple(dots)))
         caption = f"{result.row.label}'s search: each candidate's score by {rule}. The large dot is the choice."
+        caption += " An axis that spans a factor of ten is logarithmic."
         yield Chart(f"search_{name}", caption, panels, "", _VALIDATION_SCORE)
 
 

@@ -25,6 +25,7 @@ _FIT = r"""% \sbfit sets a tabular in the largest type, down to \scriptsize, tha
   \sbnarrow\sbstack4\sbnarrow\sbstack2\sbnarrow{\sbstack\sbtight}{1.5}%
   \usebox0}}%
 """
+_COMPACT = r"\scriptsize\let\small\scriptsize\let\footnotesize\scriptsize\def\arraystretch{0.9}"
 _PAGE_HEIGHT = 550.0
 """In points: that of LaTeX's `article`."""
 _CAPTION_SKIP = 18.0
@@ -99,8 +100,9 @@ def _floats(table: Table, style: Style) -> str:
         "" if style.notes == "full" else _comments(table),
         f"\\caption{{{caption}}}\n\\label{{{table.label}}}\n",
     )
+    compact = _COMPACT if table.is_compact else ""
     for number, contents in enumerate(floats, 1):
-        text += _float(contents, environment, f"{heading}\\smallskip", is_alone=len(floats) == 1)
+        text += _float(contents, environment, f"{heading}\\smallskip{compact}", is_alone=len(floats) == 1)
         heading = f"Table~\\ref{{{table.label}}}, continued.\\par"
         if number % _FLOATS_IN_WAITING == 0:
             text += "\\clearpage\n"

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from math import ceil, inf
 
 from shortcut_bench.reporting.tables.table import Cell, Column, Line, Section, Table
@@ -18,7 +18,7 @@ COLUMN_WIDTH = 229.0
 LINE, RULE = 8.2, 5.1
 _GAP = 3.0
 _TIGHT_SPACE = 1.3
-_TEXT_CAPS = (170.0, 120.0, 95.0, 75.0)
+_TEXT_CAPS = (170.0, 120.0, 95.0, 75.0, 65.0)
 _LONGEST_WORD = 70.0
 _NARROWEST_LABELS = 55.0
 _RAGGED = 1.25
@@ -153,7 +153,7 @@ def panels(table: Table, width: float) -> list[tuple[Table, Layout]]:
 
 
 def blocks(table: Table, layout: Layout, room: float) -> list[Block]:
-    """The table cut between rows, so that no part is taller than `room`."""
+    """The table cut between rows, so that no part is taller than `room`. A line with no label goes on from the last."""
     names = [text_width(as_printed(column.name_latex, column.name)) for column in table.columns]
     head = 3 * RULE + LINE * max(map(_lines, names, layout.widths[1:]))
     above = [(layout.span(at, n), as_printed(c.group_latex, c.group)) for at, n, c in groups(table.columns)]
@@ -163,9 +163,10 @@ def blocks(table: Table, layout: Layout, room: float) -> list[Block]:
     for section in table.sections:
         title = text_width(as_printed(section.title_latex, section.title), italic=True)
         opening = RULE + (LINE * _lines(title, layout.width) if title else 0)
-        for at, line in enumerate(section.lines):
-            height = _height(line, table.columns, layout)
-            if parts[-1] and heights[-1] + height + (0 if at else opening) > room:
+        own = [_height(line, table.columns, layout) for line in section.lines]
+        for at, (line, height) in enumerate(zip(section.lines, own, strict=True)):
+            going_on = len(list(takewhile(lambda each: not each.label, section.lines[at + 1 :]))) if line.label else 0
+            if parts[-1] and heights[-1] + sum(own[at : at + 1 + going_on]) + (0 if at else opening) > room:
                 parts.append([])
                 heights.append(head)
             if at == 0 or not parts[-1]:

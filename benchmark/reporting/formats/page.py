@@ -74,6 +74,7 @@ def _remark(result: RowResult, shared: list[str]) -> str:
     signs = captions.row_marks(result, shared)
     remarks = {
         captions.given_words(result): result.apart or {marks.VALIDATION_GROUPS, marks.TRAINING_GROUPS} & set(signs),
+        "not ranked": result.apart,
         "class-balanced": marks.CLASS_BALANCED in signs,
         "partial": result.status == "partial",
         "verified": result.published,

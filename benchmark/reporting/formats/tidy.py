@@ -87,7 +87,7 @@ def _fields(frame: Frame, entry: Entry) -> Fields:
         "trades_shortcuts": frame.trades(result),
         "class_balanced": result.class_balanced,
         "rule": result.rule if result.selects else "",
-        "candidates": len(result.trials),
+        "candidates": result.candidates,
         "setting": setting_text(trial.candidate.varied) if trial else "",
         "chosen": trial is not None and trial is result.chosen,
         "interval_covers": covers if cell and cell.low is not None else "",
@@ -98,7 +98,7 @@ def _fields(frame: Frame, entry: Entry) -> Fields:
         "provenance": provenance(result.published),
         "differs": "; ".join(result.differs),
         "suite_version": found.plan.suite_version,
-        "protocol": found.plan.protocol,
+        "protocol": result.protocol,
         "warnings": " ".join(found.info.warnings) if found.info else "",
         "stopped_at": " ".join(map(str, stopped_at(trial, result.rule))) if trial else "",
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from shortcut_bench.core.data import GROUP_SELECT, VALIDATION, DataInfo
-from shortcut_bench.core.errors import check_names
+from shortcut_bench.core.errors import InputError, check_names
 from shortcut_bench.core.needs import AUTO, SELECTION_RULES, Need
 from shortcut_bench.core.parts import Part
 from shortcut_bench.reporting.results.scoring import ALL, WORST_GROUP, RunReader, Scores, lacking_a_class
@@ -15,7 +15,17 @@ from shortcut_bench.reporting.statistics.estimates import Key
 from shortcut_bench.selection.metrics import METRICS
 from shortcut_bench.selection.rules import Trial, choose, resolved
 from shortcut_bench.store.archive import Archive
-from shortcut_bench.store.plan import SEARCH_SEED, TRAINED_ROW, Plan, Row, Variant
+from shortcut_bench.store.plan import (
+    BY_GROUPS,
+    NO_GROUPS,
+    NO_OTHER_RULE,
+    SEARCH_SEED,
+    TRAINED_ROW,
+    VALIDATION_GROUPS,
+    Plan,
+    Row,
+    Variant,
+)
 from shortcut_bench.store.record import Record
 
 NOTHING = "nothing"
@@ -33,6 +43,8 @@ class RowResult:
     info: DataInfo | None
     command: str
     """That trains it."""
+    protocol: int
+    """The version of the leaderboard's protocol under which it ran, or 0."""
     runs: Counter[str] = field(default_factory=Counter)
     """How many are `done`, `failed`, `not_applicable`, `unreadable` and `missing`."""
     unfinished: list[Record] = field(default_factory=list)
@@ -99,6 +111,17 @@ class RowResult:
         """The most privileged information that the row had, in training or in selection."""
         least = Need.VALIDATION_GROUPS.value if self.uses_validation_groups else NOTHING
         return max([least, *(need for need in self.row.needs if need in GIVEN)], key=GIVEN.index)
+
+    @property
+    def regime(self) -> str:
+        """A row from outside the protocol has the one that fits what it was given."""
+        has_groups = GIVEN.index(self.given) >= GIVEN.index(Need.VALIDATION_GROUPS)
+        return self.row.regime or (VALIDATION_GROUPS if has_groups else NO_GROUPS)
+
+    @property
+    def candidates(self) -> int | None:
+        """How many settings were tried, which an imported row does not say."""
+        return None if self.row.is_imported else len(self.trials)
 
     @property
     def group_labels(self) -> str:
@@ -192,6 +215,13 @@ class Findings:
         plain = (result for result in scored.values() if result.row.method == "naive_class")
         return scored.get("naive_class") or next(plain, None)
 
+    def baseline_for(self, result: RowResult) -> RowResult | None:
+        """Under the leaderboard's protocol, the baseline has a row in each regime."""
+        if (usual := self.baseline) and usual.row.regime and result.regime == VALIDATION_GROUPS:
+            twins = (r for r in self.rows if r.row.name == usual.row.name + BY_GROUPS and r.scores.cells)
+            return next(twins, usual)
+        return usual
+
     @property
     def own_rows(self) -> list[RowResult]:
         return [result for result in self.rows if not result.published]
@@ -201,6 +231,8 @@ def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str =
     """One for each of the sweep's data sets."""
     check_names("selection rule", filter(None, [rule]), (AUTO, *SELECTION_RULES))
     check_names("split", [split], ("test", "validation"))
+    if rule and sweep.plan.protocol:
+        raise InputError(NO_OTHER_RULE)
     findings = []
     for variant in sweep.plan.variants:
         info = archive.data_info(variant.data_key)
@@ -213,7 +245,8 @@ def gather(archive: Archive, sweep: Sweep, rule: str | None = None, split: str =
 def read_row(reader: RunReader, plan: Plan, row: Row, rule: str) -> RowResult:
     """Read the row's runs, choose among its candidates by this rule, and score the choice."""
     trials, info = [Trial(candidate) for candidate in row.candidates], reader.info
-    result, fingerprint = RowResult(row, rule, trials, info, plan.command), info.fingerprint if info else ""
+    result = RowResult(row, rule, trials, info, plan.command, plan.protocol)
+    fingerprint = info.fingerprint if info else ""
 
     def read(trial: Trial, run_ids: Collection[str], is_compared: bool) -> None:
         trial.expected += len(run_ids)

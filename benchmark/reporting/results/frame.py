@@ -102,9 +102,9 @@ class Frame:
         scored = [result for result in self.rows if key in result.scores.cells and not result.is_oracle]
         for own in (result for result in scored if result.apart):
             pairs += [(own.row.name, r.row.name) for r in scored if r.competes and r.given == own.given]
-        if key == self.found.headline and (baseline := self.found.baseline):
-            tested = {name for pair in pairs if baseline.row.name in pair for name in pair}
-            pairs += [(r.row.name, baseline.row.name) for r in self._rivals(key) if r.row.name not in tested]
+        if key == self.found.headline:
+            tested = set(map(frozenset, pairs))
+            pairs += [pair for pair in self._with_baselines(key) if frozenset(pair) not in tested]
         return pairs
 
     def tests(self, key: Key, pairs: list[tuple[str, str]]) -> list[Comparison]:
@@ -134,16 +134,13 @@ class Frame:
 
     def against_baseline(self, key: Key) -> dict[str, Comparison]:
         """By row. The worst group's tests are those of its column; any other's are a family of their own."""
-        if (baseline := self.found.baseline) is None or key not in baseline.scores.cells:
-            return {}
-        name = baseline.row.name
-        if key == self.found.headline:
-            tests = [test for test in self.tests(key, self.pairs(key)) if name in (test.first, test.second)]
-            tests = [test if test.second == name else test.reversed() for test in tests]
+        pairs = self._with_baselines(key)
+        if key == self.found.headline and pairs:
+            tests = [each for test in self.tests(key, self.pairs(key)) for each in (test, test.reversed())]
         else:  # A constant answer has no gap and can score well on shifted data, with no merit in either.
-            rivals = [r for r in self._rivals(key) if not (r.scores.collapsed or baseline.scores.collapsed)]
-            tests = self.tests(key, [(result.row.name, name) for result in rivals])
-        return {test.first: test for test in tests}
+            collapsed = {result.row.name for result in self.found.rows if result.scores.collapsed}
+            tests = self.tests(key, [pair for pair in pairs if collapsed.isdisjoint(pair)])
+        return {test.first: test for test in tests if (test.first, test.second) in pairs}
 
     def changed_gaps(self, result: RowResult, change: int) -> dict[str, Key]:
         """By shortcut."""
@@ -154,9 +151,9 @@ class Frame:
         """Whether it narrows one shortcut's gap and widens another's."""
         return self.found.split == "test" and bool(self.changed_gaps(result, 1) and self.changed_gaps(result, -1))
 
-    def _rivals(self, key: Key) -> list[RowResult]:
-        baseline = self.found.baseline
-        return [r for r in self.rows if key in r.scores.cells and not r.is_oracle and r is not baseline]
+    def _with_baselines(self, key: Key) -> list[tuple[str, str]]:
+        rivals = ((r, self.found.baseline_for(r)) for r in self.rows if key in r.scores.cells and not r.is_oracle)
+        return [(r.row.name, b.row.name) for r, b in rivals if b and b is not r and key in b.scores.cells]
 
     def _peers(self, key: Key) -> list[list[RowResult]]:
         def level(result: RowResult) -> tuple[str, int, bool, str]:
@@ -197,8 +194,10 @@ def frames_of(findings: Sequence[Findings], style: Style) -> list[Frame]:
     check_names("setting", style.setting_labels, varied, "setting_labels")
 
     def relabelled(result: RowResult) -> RowResult:
-        label = style.row_labels.get(result.row.name, result.row.label)
-        return replace(result, row=msgspec.structs.replace(result.row, label=label))
+        row = result.row
+        is_second_twin = row.stem != row.name and row.stem in (methods or known)
+        label = style.row_labels.get(row.name, f"{row.label} by groups" if is_second_twin else row.label)
+        return replace(result, row=msgspec.structs.replace(row, label=label))
 
     counts_as: dict[str, RowResult] = {}
     frames = [Frame(replace(found, rows=list(map(relabelled, found.rows))), [], counts_as) for found in findings]

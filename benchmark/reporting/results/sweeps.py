@@ -90,9 +90,17 @@ def join(archive: Archive, plan: Plan, others: list[Plan]) -> Sweep:
 
 
 def named_apart(archive: Archive, plan: Plan, row: Row, known: Mapping[str, Row]) -> Row:
-    """If a known row has its name and other settings, it gets a number, and a label that says where it is from."""
-    names = chain([row.name], (f"{row.name}_{number}" for number in count(2)))
-    if (name := next(n for n in names if settings_of(known.get(n, row)) == settings_of(row))) == row.name:
+    """If a known row has its name and other settings, it gets a number, and a label that says where it is from.
+
+    A method's rows in the two regimes get the same number.
+    """
+    twins = [each for each in plan.rows if each.stem == row.stem]
+    stems = chain([row.stem], (f"{row.stem}_{number}" for number in count(2)))
+
+    def is_free(stem: str) -> bool:
+        return all(settings_of(known.get(twin.named(stem), twin)) == settings_of(twin) for twin in twins)
+
+    if (name := row.named(next(filter(is_free, stems)))) == row.name:
         return row
     folders = source_of(archive, plan)[1:]
     where = Path(folders[0]).parent.name if 0 < len(folders) < len(archive.stores) else f"sweep {plan.sweep_id[:6]}"

@@ -23,7 +23,7 @@ GIVEN_TITLES = {
     Need.TRAINING_GROUPS.value: "Given training groups",
     Need.SHORTCUT_FREE_DATA.value: "Given shortcut-free data (oracle)",
 }
-_GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", *marks.GIVEN], strict=True))
+GIVEN_MARKS = dict(zip(GIVEN_TITLES, ["", *marks.GIVEN], strict=True))
 _RULE_WORDS = {
     "train_accuracy": "validation accuracy",
     "worst_class": "worst-class validation accuracy",
@@ -111,7 +111,8 @@ def protocol(frames: Sequence[Frame]) -> str:
     if marks.BALANCED_VALIDATION not in shared and all(result.selects_by_groups for result in rows):
         shared = [mark for mark in shared if mark != marks.VALIDATION_GROUPS]  # The rule says as much.
     parts = {"": rows}
-    if len({r.row.label for r in rows}) < len({r.row.name for r in rows}):  # A method under two rules has one label.
+    methods = min(len({r.row.stem for r in rows}), len({r.row.label for r in rows}))
+    if methods < len({r.row.name for r in rows}):  # A method has a row under each of two rules.
         parts = {"Without group labels: ": [r for r in rows if r.given == NOTHING]}
         parts["With group labels: "] = [r for r in rows if r.given != NOTHING]
     selections = [opening + text for opening, own in parts.items() if (text := _selection(own))]
@@ -142,7 +143,11 @@ def _selection(rows: list[RowResult]) -> str:
 
 def given_title(result: RowResult) -> str:
     title = GIVEN_TITLES[result.given]
-    return result.apart or (f"{title} of {result.group_labels} only" if result.group_labels else title)
+    return f"{title} of {result.group_labels} only" if result.group_labels else title
+
+
+def heading(result: RowResult) -> str:
+    return result.apart or given_title(result)
 
 
 def given_words(result: RowResult) -> str:
@@ -154,7 +159,7 @@ def given_words(result: RowResult) -> str:
 def row_marks(result: RowResult, shared: Sequence[str], is_titled: bool = False) -> str:
     """Without those that the caption has, or a heading."""
     signs = {
-        _GIVEN_MARKS[result.given]: not is_titled,
+        GIVEN_MARKS[result.given]: not is_titled,
         marks.BALANCED_VALIDATION: only_balanced_validation(result),
         marks.CLASS_BALANCED: result.class_balanced,
         marks.PUBLISHED: result.published,

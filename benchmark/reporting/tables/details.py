@@ -74,8 +74,7 @@ def settings_table(frame: Frame, style: Style) -> Table:
         elif result.selects:
             setting = hole_cell(result.status)
         given = Cell(result.given.replace("shortcut_", "shortcut-").replace("_", " "))
-        count = Cell(str(len(result.trials)), value=len(result.trials))
-        return line_of(result, [given, Cell(", ".join(result.rules_used) or "none"), count, setting], style)
+        return line_of(result, [given, Cell(", ".join(result.rules_used) or "none"), _count(result), setting], style)
 
     columns = [Column(name, is_text=name != "Candidates") for name in ("Given", "Rule", "Candidates", "Setting")]
     what, body = "each method's setting and how it was chosen", [Section(list(map(line, frame.rows)))]
@@ -87,15 +86,18 @@ def search_table(frame: Frame, style: Style) -> Table:
     body = []
     for result in frame.rows:
         first, *others = [list(map(Cell, each)) for each in _searched(result, style)] or [[BLANK] * 3]
-        count = Cell(str(len(result.trials)), value=len(result.trials))
         lines = [Line("", [Cell(""), *cells], name=result.row.name) for cells in others]
-        body.append(Section([line_of(result, [count, *first], style), *lines]))
+        body.append(Section([line_of(result, [_count(result), *first], style), *lines]))
     columns = [Column("Candidates"), *(Column(name, is_text=True) for name in ("Hyperparameter", "Range", "Chosen"))]
     what, protocol = "each method's optimiser, search space and chosen values", captions.protocol([frame])
     shown, default = [notes.provenance(frame)], "A random search first tries the defaults, even outside the ranges."
     if any(result.row.ranges for result in frame.rows):
         shown.append(Footnote(default, default))
     return make_table(frame, style, "search", what, columns, body, shown, protocol)
+
+
+def _count(result: RowResult) -> Cell:
+    return Cell(str(result.candidates), value=result.candidates) if result.candidates else BLANK
 
 
 def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]:
@@ -106,6 +108,8 @@ def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]
         fixed = (key for key in _OPTIMISER_SETTINGS if f"training.{key}" not in varied[0])
         values = (f"{_OPTIMISER_SETTINGS[key]} {captions.value_text(training[key])}" for key in fixed)
         yield "optimiser", "", ", ".join([_OPTIMISERS.get(training["optimizer"], training["optimizer"]), *values])
+        if own := run.stages[-1].own_training:
+            yield "last stage", "the method's own", captions.setting_text(own)
     for key in dict.fromkeys(key for each in varied for key in each):
         grid = ", ".join(dict.fromkeys(captions.value_text(each[key]) for each in varied if key in each))
         value = captions.value_text(chosen.candidate.varied.get(key, "default")) if chosen else "–"
@@ -193,16 +197,20 @@ def training_seconds(records: Iterable[Record]) -> float:
 
 def compute_statement(frames: Sequence[Frame], published: bool = False) -> str:
     """Of the user's own runs, or else of the published ones. The cost of imported rows is unknown."""
-    rows = [r for frame in frames for r in frame.rows if r.published == published and not r.row.is_imported]
+    every = [result for frame in frames for result in frame.rows]
+    rows = [result for result in every if result.published == published and not result.row.is_imported]
     runs = {(record.fingerprint, record.run_id): record for result in rows for record in result.records}.values()
+    if not runs:
+        return "The cost of training is unknown, since no run of these results was trained here."
     parts = []
     for name in dict.fromkeys(record.hardware or record.device for record in runs):
         hours = training_seconds(record for record in runs if name == (record.hardware or record.device)) / 3600
         parts.append(f"{np.format_float_positional(hours, 2, fractional=False, trim='-')} hours on {name}")
+    others = sorted({"published" if result.published else "self-reported" for result in {*every} - {*rows}})
     return (
-        f"Training took {listed(parts or ['no time'])}, summed over {counted(len(runs), 'run')}, which include any "
+        f"Training took {listed(parts)}, summed over {counted(len(runs), 'run')}, which include any "
         "hyperparameter search. Preparing and encoding the data, and testing, are not counted."
-    )
+    ) + (f" Nor are the {listed(others)} rows." if others else "")
 
 
 def _machine(record: Record) -> str:

@@ -34,8 +34,8 @@ SIGNS = {
     FAR_APART: Sign("!", "!", "Interval unreliable.", "Its seeds lie far apart, so the interval may be too narrow."),
     NARROWER: Sign(r"\Uparrow", "^", "Significantly narrower than the baseline's.", f"A narrower gap, {_TEST}."),
     WIDER: Sign(r"\Downarrow", "_", "Significantly wider.", "A wider gap than the baseline's, by the same test."),
-    ABOVE: Sign(r"\uparrow", ">", "Above Naive-Class (5%, Holm).", f"Above {_BASELINE}"),
-    BELOW: Sign(r"\downarrow", "<", "Below Naive-Class.", f"Below {_BASELINE}"),
+    ABOVE: Sign(r"\bigtriangleup", ">", "Above Naive-Class (5%, Holm).", f"Above {_BASELINE}"),
+    BELOW: Sign(r"\bigtriangledown", "<", "Below Naive-Class.", f"Below {_BASELINE}"),
 }
 FLAGS = {
     SELF_REPORTED: "Self-reported: not trained by Shortcut Bench's authors.",

@@ -84,7 +84,7 @@ def sections(
 
     def heading(result: RowResult) -> str:
         is_in_caption = marks.VALIDATION_GROUPS in shared and result.given in (NOTHING, Need.VALIDATION_GROUPS)
-        return "" if is_in_caption and not (result.apart or result.group_labels) else captions.given_title(result)
+        return "" if is_in_caption and not (result.apart or result.group_labels) else captions.heading(result)
 
     titles = [title for title, _ in groupby(map(heading, rows))]
     is_table_6 = len(frames) == 1 and {result.row.name for result in rows} <= set(TABLE_6)

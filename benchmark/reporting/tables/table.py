@@ -115,6 +115,8 @@ class Table:
     sections: list[Section]
     notes: list[Footnote]
     own_caption_latex: str | None = None
+    is_compact: bool = False
+    """Whether LaTeX sets it in its smallest type and closest lines, even where there is room."""
 
     @property
     def caption(self) -> str:

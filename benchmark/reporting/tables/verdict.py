@@ -37,14 +37,15 @@ class Verdict:
     trades: list[str] = field(default_factory=list)
     certainty: str = ""
     standings: list[Standing] = field(default_factory=list)
-    """The best worst group first."""
+    """The best worst group first, and unranked rows last."""
 
 
 def judge(frame: Frame) -> Verdict:
     """A method beats the baseline if its worst group is higher, and a test confirms that or its accuracy on the most
     shifted distribution. It resists if its worst group is also shown to be above chance."""
     found, key = frame.found, frame.found.headline
-    scored = sorted((r for r in frame.rows if key in r.scores.cells), key=lambda r: -r.scores.cells[key].mean)
+    scored = [result for result in frame.rows if key in result.scores.cells]
+    scored.sort(key=lambda result: (result.apart, -result.scores.cells[key].mean))
     tests = {each: frame.against_baseline(each) for each in frame.verdict_keys}
     if not (standings := [_standing(found, result, tests) for result in scored]):
         return Verdict("There are no results yet.")
@@ -72,7 +73,7 @@ def _standing(found: Findings, result: RowResult, families: dict[Key, dict[str, 
     tests = {key: family[result.row.name] for key, family in families.items() if result.row.name in family}
     is_higher = found.headline in tests and tests[found.headline].difference > 0
     ahead_on = [key for key, test in tests.items() if is_higher and test.told_apart and test.difference > 0]
-    if result is found.baseline or not result.competes:
+    if result is found.baseline_for(result) or not result.competes:
         kind = "oracle" if result.is_oracle else "apart" if result.apart else "baseline"
     elif result.scores.collapsed == worst.n:
         kind, ahead_on = "collapsed", []
@@ -115,14 +116,15 @@ def _headline(found: Findings, kinds: dict[str, list[Standing]]) -> str:
 
 
 def _lead(found: Findings, best: Standing) -> str:
-    assert found.baseline
-    own, other = best.result.scores.cells, found.baseline.scores.cells
+    baseline = found.baseline_for(best.result)
+    assert baseline
+    own, other = best.result.scores.cells, baseline.scores.cells
 
     def on(key: Key) -> str:
         place = f"the worst {found.group_word}" if key == found.headline else f"‘{key[0]}’"
         return f"on {place} ({own[key].mean:.1f} against {other[key].mean:.1f})"
 
-    text = f"{best.result.row.label} beats {found.baseline.row.label} {listed(map(on, best.ahead_on))}."
+    text = f"{best.result.row.label} beats {baseline.row.label} {listed(map(on, best.ahead_on))}."
     return text if found.headline in best.ahead_on else f"{text} Its lead {on(found.headline)} is not significant."
 
 
@@ -140,24 +142,26 @@ def _place(own: Standing, standings: list[Standing]) -> str:
 
 def _trades(frame: Frame) -> list[str]:
     """Empty for one shortcut, or if no row could be compared."""
-    baseline = frame.found.baseline
-    if baseline is None or not any(map(frame.against_baseline, gaps.gap_keys(frame.found.parts))):
+    if not any(map(frame.against_baseline, gaps.gap_keys(frame.found.parts))):
         return []
 
-    def figures(result: RowResult, change: int) -> str:
+    def figures(result: RowResult, baseline: RowResult, change: int) -> str:
         before, after, changed = baseline.scores.cells, result.scores.cells, frame.changed_gaps(result, change)
         return listed(f"{name} ({before[key].mean:z.1f} to {after[key].mean:z.1f})" for name, key in changed.items())
 
     return [
         f"{result.row.label} trades shortcuts: beside {baseline.row.label}, it narrows the gap for "
-        f"{figures(result, 1)} and widens that for {figures(result, -1)}."
+        f"{figures(result, baseline, 1)} and widens that for {figures(result, baseline, -1)}."
         for result in filter(frame.trades, frame.rows)
+        if (baseline := frame.found.baseline_for(result))
     ] or ["No method is shown to narrow one shortcut's gap while it widens another's."]
 
 
 def _certainty(frame: Frame) -> str:
     counts, author = captions.seed_counts([frame]), "Benjamini and Hochberg" if frame.bounds_false_share else "Holm"
     tests = f"The tests are paired, with {author}'s correction, at the 5% level. " if frame.found.baseline else ""
+    if len({frame.found.baseline_for(result) for result in frame.rows}) > 1:
+        tests += "A row that was given groups is tested against the baseline that they selected. "
     if counts == [1]:
         return f"{tests}There is only one seed, and another may rank the methods differently."
     text = f"{tests}The 95% intervals allow for the luck of {captions.seeds_text([frame])} and of the test set."

@@ -90,8 +90,8 @@ def test_the_statement_of_compute_counts_every_candidate_and_a_shared_stage_once
 def test_a_random_search_is_plotted_against_each_setting_with_its_choice(store):
     made = {chart.name: chart.content for chart in charts(frames(store, [DRAWN]), Style(setting_labels={RATE: "Rate"}))}
     assert [(panel.title, panel.dots, panel.marks) for panel in made["search_drawn"]] == [
-        ("Rate", ((0.001, 0), (0.03, 100), (0.0002, 50)), ((0.03, 100),)),
-        ("head", (("mlp", 0), ("linear", 100), ("linear", 50)), (("linear", 100),)),
+        ("Rate\nchosen: 0.03", ((0.001, 0), (0.03, 100), (0.0002, 50)), ((0.03, 100),)),
+        ("head\nchosen: linear", (("mlp", 0), ("linear", 100), ("linear", 50)), (("linear", 100),)),
     ]
 
 
