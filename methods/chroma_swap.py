@@ -103,7 +103,7 @@ class ChromaSwap(SupervisedVaeMethod):
         first = trainer.stage(
             SupervisedVae, task.train, training=training, q=self.q, **self.stage_settings(self.z1_dim)
         )
-        region, decode = self.locate(first, task.train, trainer)
+        region, decode = trainer.once(lambda: self.locate(first, task.train, trainer))
         if not region.any():
             trainer.note("It found no region to swap, so this is plain class-balanced training.")
         second = trainer.stage(

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,11 +8,14 @@ import torch
 from toys import NETS, first_batch, toy_task, toy_trainer
 
 from shortcut_bench import Split, Task
+from shortcut_bench.methods import chroma_swap
 from shortcut_bench.methods.chroma_swap import SwappedShortcuts
 from shortcut_bench.methods.shared.chroma import SupervisedVae
 from shortcut_bench.methods.shared.method import METHODS
 from shortcut_bench.methods.shared.shortcut_region import divergence, pixel_evidence, strongest_region
 from shortcut_bench.testing import check_method
+from shortcut_bench.training.replays import ReplayingTrainer
+from shortcut_bench.training.settings import TrainingSettings
 
 
 def objective(train, decode, consistency=0.3):
@@ -89,6 +93,16 @@ def test_it_learns_a_faint_cue_where_erm_learns_a_bright_corner(tmp_path):
         accuracy[name] = (scores.argmax(1) == anti.labels).float().mean()
     assert accuracy["naive_class"] < 0.1 and accuracy["chroma_swap"] > 0.85
     assert [picture.name for picture in trainer.pictures] == ["swaps"]
+
+
+def test_the_region_is_not_sought_again_for_each_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(chroma_swap, "pixel_evidence", sought := Mock(wraps=pixel_evidence))
+    trainer = ReplayingTrainer(NETS, TrainingSettings(steps=4, batch_size=16), 0, torch.device("cpu"), tmp_path)
+    method, task = chroma_swap.ChromaSwap(latent_dim=6), toy_task()
+    method.fit(task, trainer)
+    with trainer.replaying(trainer.stopping_steps()[0]):
+        method.fit(task, trainer)
+    sought.assert_called_once()
 
 
 def test_both_versions_of_an_image_are_augmented_alike():
