@@ -13,6 +13,9 @@ from shortcut_bench.datasets.reading.scans import to_8_bits
 RECIPE = {"channels": 3, "height": 8, "width": 8, "crop": "center", "interpolation": "nearest"}
 COLOR = noise(0)
 GREY = COLOR[..., 0]
+# Built by hand, since `quantize` may merge colours.
+PALETTED = Image.frombytes("P", (8, 8), bytes(range(64)))
+PALETTED.putpalette(COLOR.tobytes())
 
 
 def read(image, **changes):
@@ -25,7 +28,7 @@ def read(image, **changes):
         ("grey.png", Image.fromarray(GREY), GREY[..., None]),
         ("rgba.PNG", Image.fromarray(COLOR).convert("RGBA"), COLOR),
         ("cmyk.tif", Image.fromarray(COLOR).convert("CMYK"), COLOR),
-        ("palette.gif", Image.fromarray(COLOR).quantize(64), COLOR),
+        ("palette.gif", PALETTED, COLOR),
         ("16-bit.png", Image.fromarray(GREY.astype(np.uint16) * 257), GREY[..., None]),
         ("big-endian.tif", Image.fromarray((GREY.astype(np.uint16) * 257).astype(">u2")), GREY[..., None]),
         ("float.tif", Image.fromarray(GREY.astype(np.float32) / 255), GREY[..., None]),
