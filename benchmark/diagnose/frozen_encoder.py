@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from shortcut_bench.core.machine import usable_cores
+from shortcut_bench.launch.gpu_check import open_checked
 from shortcut_bench.nets.encoders import ImageShape
 from shortcut_bench.nets.features.cache import FeatureCache, image_key
 from shortcut_bench.nets.features.encoding import KeyedImages, encode_into
@@ -54,7 +55,8 @@ class FrozenEncoder:
 
     @property
     def _features(self) -> FeatureCache:
-        return FeatureCache(self.cache, self.model, self.shape, fastest_precision(self.device))
+        doubt = open_checked(str(self.device), self.cache) if self.device.type == "cuda" else ""
+        return FeatureCache(self.cache, self.model, self.shape, fastest_precision(self.device, doubt))
 
     def _resized(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape[1:] == self.shape:

@@ -16,6 +16,7 @@ from torch import nn
 
 import shortcut_bench as sb
 from shortcut_bench.checks.contract.toy_data import toy_data
+from shortcut_bench.diagnose import frozen_encoder
 from shortcut_bench.nets import placement
 from shortcut_bench.nets.features.cache import FeatureCache
 from shortcut_bench.nets.features.encoding import encode_into
@@ -84,6 +85,16 @@ def test_the_first_machine_to_encode_settles_it_for_the_others(tmp_path, cpu_has
         assert [encoding_precision(MODEL, "auto", each, tmp_path / "b") for each in (gpu, CPU)] == ["bf16"] * 2
         assert encoding_precision(MODEL, "fp32", gpu, tmp_path / "b") == "fp32"
         assert encoding_precision(MODEL, "auto", gpu, tmp_path / "c", doubt="it failed its check") == "fp32"
+
+
+@pytest.mark.parametrize(("doubt", "precision"), [("", "bf16"), ("it failed its check", "fp32")])
+def test_the_encoder_of_discover_and_fix_uses_bf16_only_on_a_gpu_that_passed(tmp_path, monkeypatch, doubt, precision):
+    used = []
+    monkeypatch.setattr(frozen_encoder, "open_checked", lambda device, cache: doubt)
+    monkeypatch.setattr(frozen_encoder, "encode_into", lambda cache, *_: used.append(cache.precision))
+    with pretend_gpu():
+        frozen_encoder.FrozenEncoder(MODEL, (3, 8, 8), tmp_path, torch.device("cuda")).encode([])
+    assert used == [precision]
 
 
 @pytest.mark.slow

@@ -18,8 +18,9 @@ from shortcut_bench.store.cache.locks import locked
 NOTE = "data/features.json"
 
 
-def fastest_precision(device: torch.device) -> str:
-    return "bf16" if has_bf16(device) else "fp32"
+def fastest_precision(device: torch.device, doubt: str) -> str:
+    """`doubt` is why this GPU failed its check, if it did."""
+    return "bf16" if has_bf16(device) and not (doubt and device.type == "cuda") else "fp32"
 
 
 def is_always_fp32(model: ModelSettings, requested: str) -> bool:
@@ -52,7 +53,7 @@ def settle_precision(results: Path, proposal: str) -> str:
 def encoding_precision(
     model: ModelSettings, requested: str, device: torch.device, results: Path, doubt: str = ""
 ) -> str:
-    """For a run whose `training.precision` is `requested`. `doubt` is why this GPU failed its check, if it did."""
+    """For a run whose `training.precision` is `requested`."""
     if is_always_fp32(model, requested):
         return "fp32"
-    return settle_precision(results, "fp32" if doubt and device.type == "cuda" else fastest_precision(device))
+    return settle_precision(results, fastest_precision(device, doubt))
