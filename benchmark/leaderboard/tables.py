@@ -27,7 +27,7 @@ def short_table(standings: Standings) -> Table:
     """Under each heading the leaders, the baseline and the user's rows."""
     rows = [
         row
-        for _, run in groupby(standings.rows, _heading)
+        for _, run in _by_heading(standings.rows)
         for at, row in enumerate(run)
         if (at < _LEADERS and row.mean) or row.method == BASELINE or not row.is_verified
     ]
@@ -82,8 +82,8 @@ def row_name(row: Standing) -> str:
     return f"{row.method}-{row.regime}"
 
 
-def _heading(row: Standing) -> str:
-    return captions.heading(row.result)
+def _by_heading(rows: list[Standing]) -> Iterable[tuple[str, Iterable[Standing]]]:
+    return groupby(rows, lambda row: captions.heading(row.result))
 
 
 def _table(standings: Standings, rows: list[Standing], style: Style) -> Table:
@@ -91,7 +91,7 @@ def _table(standings: Standings, rows: list[Standing], style: Style) -> Table:
         figures = [_cell(row, standings, suite, style) for suite in standings.suites]
         return _line(row, [*figures, _cell(row, standings, "", STYLE), _train_cell(row, 1)], not row.result.apart)
 
-    body = [Section(list(map(line, run)), title) for title, run in groupby(rows, _heading)]
+    body = [Section(list(map(line, run)), title) for title, run in _by_heading(rows)]
     lead = f"{standings.panel.title}: worst-group test accuracy (%), with 95% intervals."
     return _arranged(standings, rows, lead, _columns(standings), body)
 

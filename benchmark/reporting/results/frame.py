@@ -140,7 +140,8 @@ class Frame:
         else:  # A constant answer has no gap and can score well on shifted data, with no merit in either.
             collapsed = {result.row.name for result in self.found.rows if result.scores.collapsed}
             tests = self.tests(key, [pair for pair in pairs if collapsed.isdisjoint(pair)])
-        return {test.first: test for test in tests if (test.first, test.second) in pairs}
+        baselines = dict(pairs)
+        return {test.first: test for test in tests if baselines.get(test.first) == test.second}
 
     def changed_gaps(self, result: RowResult, change: int) -> dict[str, Key]:
         """By shortcut."""
