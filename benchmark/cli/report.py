@@ -59,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
     from shortcut_bench.store.archive import warn_of_empty_folders
     from shortcut_bench.store.packs import is_pack, opened
 
-    results, home = result_folders(arguments, must_exist=not arguments.spec)
+    results, home = result_folders(arguments, must_exist=not (arguments.spec or arguments.beside))
     with opened(results) as folders:
         if arguments.spec:
             return _paper(arguments, folders if arguments.results else [])
@@ -82,10 +82,14 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _findings(arguments: argparse.Namespace, archive: "Archive") -> list["Findings"]:
-    from shortcut_bench.leaderboard.joining import with_published
+    from shortcut_bench.core.console import say
+    from shortcut_bench.leaderboard.joining import published_alone, with_published
     from shortcut_bench.reporting.results.findings import gather
     from shortcut_bench.reporting.results.sweeps import pick_sweep
 
+    if arguments.beside and not (arguments.sweep or archive.plans() or archive.problems):
+        say(f"These are the published rows alone, since {archive.stores[0].folder} has no sweep.")
+        return published_alone(archive.stores[0].folder.name)
     findings = gather(archive, pick_sweep(archive, arguments.sweep), arguments.selection, arguments.split or "test")
     return with_published(findings) if arguments.beside else findings
 

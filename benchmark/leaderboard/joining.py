@@ -36,19 +36,26 @@ _MOST_PAIRS_FOR_HOLM = 45
 
 def with_published(findings: list[Findings]) -> list[Findings]:
     """InputError unless the sweep is the published task."""
-    suite = findings[0].plan.suite
-    if suite not in published_suites():
-        raise InputError(
-            f"no rows are published for the suite {suite}.\nChoose from {', '.join(published_suites())}, "
-            "or leave out --with published."
-        )
-    published = read_published(suite)
+    published = _published(findings[0].plan.suite)
     for found in findings:
         check_same_task(found, published)
     if repeated := [result.row.name for result in _own_rows(findings, published) if _repeats(result, published)]:
         say(f"Shown as published, since they have the same settings: {listed(repeated)}.")
         say("Your own scores for them may differ. Leave out --with published to see those.")
     return [joined(published, findings)]
+
+
+def published_alone(suite: str) -> list[Findings]:
+    return [joined(_published(suite))]
+
+
+def _published(suite: str) -> Published:
+    if suite not in published_suites():
+        raise InputError(
+            f"no rows are published for the suite {suite}.\nChoose from {', '.join(published_suites())}, "
+            "or leave out --with published."
+        )
+    return read_published(suite)
 
 
 def joined(published: Published, own: Sequence[Findings] = (), baselines_only: bool = False) -> Findings:

@@ -14,7 +14,7 @@ from shortcut_bench.leaderboard.standings import Standings, standings_on
 from shortcut_bench.leaderboard.stored import Published, published_suites, read_published
 from shortcut_bench.reporting.escaping import markdown, plain
 from shortcut_bench.reporting.formats import terminal
-from shortcut_bench.reporting.formats.latex import to_latex
+from shortcut_bench.reporting.formats.latex import to_latex, to_latex_sentence
 from shortcut_bench.reporting.formats.markdown import MARKDOWN_HEADER, to_markdown
 from shortcut_bench.reporting.formats.tidy import to_csv
 from shortcut_bench.reporting.outputs import Outputs
@@ -40,12 +40,13 @@ def gather_board(results: Sequence[Path]) -> list[Standings]:
 
 def leaderboard_texts(board: list[Standings], folder: Path) -> dict[str, str]:
     frames = [Frame(found, found.rows, {}) for each in board for found in each.suites.values()]
-    compute = compute_statement(frames, published=True)
+    compute = compute_statement(frames)
     sections = [f"## {each.panel.title}\n\n{to_markdown(tables.full_table(each))}" for each in board]
     return {
         "leaderboard.csv": to_csv(tidy.COLUMNS, (row for each in board for row in tidy.cell_rows(each))),
         "leaderboard-means.csv": to_csv(tidy.MEAN_COLUMNS, (row for each in board for row in tidy.mean_rows(each))),
         "leaderboard.tex": to_latex(list(map(tables.paper_table, board)), tables.STYLE),
+        "leaderboard-compute.tex": to_latex_sentence(compute),
         "leaderboard.md": MARKDOWN_HEADER + "\n".join(["# Leaderboard\n", *sections, f"{markdown(compute)}\n"]),
         "leaderboard.html": to_html(board, compute),
         **bibliography(frames, folder),

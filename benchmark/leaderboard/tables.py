@@ -57,7 +57,8 @@ def paper_table(standings: Standings) -> Table:
     body = [Section(list(map(line, own)), _first(own[0]).result.apart) for own in by_method(standings).values()]
     *columns, mean, train = _columns(standings)
     columns += [replace(each, group=title) for title in REGIME_TITLES.values() for each in (mean, train)]
-    lead = f"{standings.panel.title}: worst-group test accuracy (%) ± 95% margin. A row's suites make its first mean."
+    lead = f"{standings.panel.title}: worst-group test accuracy (%) ± the longer side of its 95% interval."
+    lead += " The suites' columns are in the regime of a row's leftmost mean."
     return replace(_arranged(standings, standings.rows, lead, columns, body), is_compact=True)
 
 

@@ -70,7 +70,8 @@ class Report:
         for warning in notes.said_once(warned):
             warn(plain(warning))
         sweeps = " + ".join(plan.sweep_id for plan in first.sweep.parts)
-        say(plain(f"Sweep {sweeps}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
+        source = f"Sweep {sweeps}" if sweeps else "Published rows"
+        say(plain(f"{source}: table.tex, table.md, table.csv and report.html are in {self.folder}"))
 
 
 def build_report(store: Store, plan: Plan, split: str = "test", force: bool = False) -> Report:

@@ -126,7 +126,17 @@ def test_the_appendix_keeps_a_methods_columns_and_lines_together(board):
     parts = (store.folder / "tables/search.tex").read_text().split(r"\toprule")[1:]
     assert len(parts) > 1 and all("Hyperparameter" in part and "Chosen" in part for part in parts)
     assert not [part for part in parts if part.split(r"\midrule")[1].lstrip().startswith("&")]
-    assert "Nor are the published rows" in (store.folder / "tables/compute.tex").read_text()
+    assert "Training the published rows took" in (store.folder / "tables/compute.tex").read_text()
+
+
+def test_the_published_rows_need_no_sweep_for_their_appendix_cost_and_search_plots(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shortcut_bench.reporting.build.figures_wanted", lambda: True)
+    assert main(["report", "--suite", "waterbirds_frozen", *JOINED, "--methods", "sitar"]) == 0
+    folder = tmp_path / "results/waterbirds_frozen"
+    assert "Adam, own rate" in (folder / "tables/search.tex").read_text()
+    assert "Training the published rows took" in (folder / "tables/compute.tex").read_text()
+    assert (folder / "figures/search_sitar.pdf").is_file()
 
 
 def stages(**changes):

@@ -77,7 +77,7 @@ def charts(frames: list[Frame], style: Style) -> list[Chart]:
         rows = [result for result in scored if not result.published]
         own = [*_distributions(found, scored, style), *_groups(found, scored)]
         own += [
-            *(chart for result in rows for chart in _search(result, style)),
+            *(chart for result in (scored if style.methods else rows) for chart in _search(result, style)),
             *_curves(rows),
             *_sheets(found, rows),
         ]

@@ -1,9 +1,10 @@
 """The tables behind the scores: candidates, selection rules, settings, search spaces, probes and cost."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,15 @@ from shortcut_bench.reporting.tables import captions, marks, notes
 from shortcut_bench.reporting.tables.scores import BLANK, entry_cell, gaps_table, hole_cell, line_of, make_table
 from shortcut_bench.reporting.tables.table import Cell, Column, Footnote, Line, Section, Table, number_cell
 from shortcut_bench.selection.rules import Trial, choose
-from shortcut_bench.store.record import Record
+from shortcut_bench.store.record import Record, StageLog
 
 _PROBES = {"linear": "linear", "nearest_neighbours": "neighbours"}
 _OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
 _OPTIMISER_SETTINGS = {"learning_rate": "rate", "weight_decay": "decay", "batch_size": "batch"}
+_OWN_VALUES = (
+    "The optimiser is the last stage's. An ‘own’ value replaces the suite's or the search's there, "
+    "though a method may derive it from that one, or apply the decay in its loss."
+)
 
 
 def validation_table(frame: Frame, style: Style) -> Table:
@@ -93,6 +98,8 @@ def search_table(frame: Frame, style: Style) -> Table:
     shown, default = [notes.provenance(frame)], "A random search first tries the defaults, even outside the ranges."
     if any(result.row.ranges for result in frame.rows):
         shown.append(Footnote(default, default))
+    if any(stage.own_training for result in frame.rows for run in result.chosen_records for stage in run.stages):
+        shown.append(Footnote(_OWN_VALUES, _OWN_VALUES))
     return make_table(frame, style, "search", what, columns, body, shown, protocol)
 
 
@@ -105,11 +112,11 @@ def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]
     varied, chosen = [trial.candidate.varied for trial in result.trials], result.chosen
     run = next(iter(result.chosen_records), None)
     if chosen and run and run.stages and "optimizer" in (training := chosen.candidate.config["training"]):
-        fixed = (key for key in _OPTIMISER_SETTINGS if f"training.{key}" not in varied[0])
-        values = (f"{_OPTIMISER_SETTINGS[key]} {captions.value_text(training[key])}" for key in fixed)
-        yield "optimiser", "", ", ".join([_OPTIMISERS.get(training["optimizer"], training["optimizer"]), *values])
-        if own := run.stages[-1].own_training:
-            yield "last stage", "the method's own", captions.setting_text(own)
+        *earlier, last = run.stages
+        yield "optimiser", "", _optimiser(last, training, varied[0])
+        others = (_optimiser(stage, training, varied[0]) for stage in earlier if "optimizer" in stage.own_training)
+        for other in dict.fromkeys(others):
+            yield "earlier stage", "", other
     for key in dict.fromkeys(key for each in varied for key in each):
         grid = ", ".join(dict.fromkeys(captions.value_text(each[key]) for each in varied if key in each))
         value = captions.value_text(chosen.candidate.varied.get(key, "default")) if chosen else "–"
@@ -118,6 +125,19 @@ def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]
         steps = [step for step, _ in run.stopping.curves[SELECTION_RULES[0]]]
         stops = " / ".join(f"{step:,}" for step in captions.stopped_at(chosen, result.rule))
         yield "step, by seed", f"{len(steps)} checkpoints, {steps[0]:,} to {steps[-1]:,}", stops
+
+
+def _optimiser(stage: StageLog, training: Mapping[str, Any], searched: Container[str]) -> str:
+    """As the stage ran. A searched value that it kept has a line of its own."""
+    own, used = stage.own_training, {**training, **stage.own_training}
+    values = [
+        f"{'own ' * (key in own)}{word} {captions.value_text(used[key])}"
+        for key, word in _OPTIMISER_SETTINGS.items()
+        if key in own or f"training.{key}" not in searched
+    ]
+    if stage.batch_size not in (0, training["batch_size"]):  # Its size may mislead: AFR's loss reads every example.
+        values = [*(value for value in values if not value.startswith("batch")), "own batches"]
+    return ", ".join([_OPTIMISERS.get(used["optimizer"], used["optimizer"]), *values])
 
 
 def leakage_table(frame: Frame, style: Style) -> Table | None:
@@ -195,22 +215,28 @@ def training_seconds(records: Iterable[Record]) -> float:
     return sum(stages.values()) + sum(record.fit_seconds for record in runs)
 
 
-def compute_statement(frames: Sequence[Frame], published: bool = False) -> str:
-    """Of the user's own runs, or else of the published ones. The cost of imported rows is unknown."""
+def compute_statement(frames: Sequence[Frame]) -> str:
+    """Of the user's own runs, and apart from them of the published ones. The cost of imported rows is unknown."""
     every = [result for frame in frames for result in frame.rows]
-    rows = [result for result in every if result.published == published and not result.row.is_imported]
-    runs = {(record.fingerprint, record.run_id): record for result in rows for record in result.records}.values()
-    if not runs:
+    sentences = []
+    for published, subject in ((False, "Training"), (True, "Training the published rows")):
+        rows = [result for result in every if result.published == published and not result.row.is_imported]
+        runs = {(record.fingerprint, record.run_id): record for result in rows for record in result.records}.values()
+        if runs:
+            total = f"summed over {counted(len(runs), 'run')}, which include any hyperparameter search"
+            sentences.append(f"{subject} took {_hours(list(runs))}, {total}.")
+    if not sentences:
         return "The cost of training is unknown, since no run of these results was trained here."
+    sentences.append("Preparing and encoding the data, and testing, are not counted.")
+    return " ".join(sentences) + " Nor are the imported rows." * any(result.row.is_imported for result in every)
+
+
+def _hours(runs: list[Record]) -> str:
     parts = []
     for name in dict.fromkeys(record.hardware or record.device for record in runs):
         hours = training_seconds(record for record in runs if name == (record.hardware or record.device)) / 3600
         parts.append(f"{np.format_float_positional(hours, 2, fractional=False, trim='-')} hours on {name}")
-    others = sorted({"published" if result.published else "self-reported" for result in {*every} - {*rows}})
-    return (
-        f"Training took {listed(parts)}, summed over {counted(len(runs), 'run')}, which include any "
-        "hyperparameter search. Preparing and encoding the data, and testing, are not counted."
-    ) + (f" Nor are the {listed(others)} rows." if others else "")
+    return listed(parts)
 
 
 def _machine(record: Record) -> str:

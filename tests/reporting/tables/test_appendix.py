@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from made_up_records import FOOLED, ROBUST, Model, write_sweep
+from msgspec.structs import replace
 from report_tools import build_paper, program, report, typeset
 
 from shortcut_bench.reporting.build import build_report
@@ -50,6 +51,19 @@ def test_the_search_table_has_each_rows_optimiser_candidates_ranges_and_choice(s
             ["stopped", "1", "optimiser", "", "SGD, rate 0.01, decay 0, batch 64"],
             ["", "", "step, by seed", "3 checkpoints, 2 to 40", "10 / 10"],
         ],
+    ]
+
+
+def test_the_search_table_gives_the_optimiser_that_a_stage_really_had(store):
+    adam = replace(stage("a", 1.0), own_training={"optimizer": "adam", "learning_rate": 0.002})
+    stages = {"last": [adam], "earlier": [adam, replace(stage("b", 1.0), batch_size=2)]}
+    models = [Model(name, training=TRAINING, record={"stages": own}) for name, own in stages.items()]
+    assert [
+        line[2::2] for each in search_table(frames(store, models)[0], Style()).sections for line in texts(each)
+    ] == [
+        ["optimiser", "Adam, own rate 0.002, decay 0, batch 64"],
+        ["optimiser", "SGD, rate 0.01, decay 0, own batches"],
+        ["earlier stage", "Adam, own rate 0.002, decay 0, batch 64"],
     ]
 
 
