@@ -175,7 +175,7 @@ def test_real_runs_from_a_pack_are_ranked_only_if_they_kept_to_the_budget(empty_
         "own_rate": ("false", "its own learning rate in every stage"),
         "more_stops": ("false", "2 checkpoints"),
     }
-    assert "rate = 0.05" in (folder / "results/digits_patch/tables/search.tex").read_text()
+    assert "own rate 0.05" in (folder / "results/digits_patch/tables/search.tex").read_text()
 
 
 def test_a_grid_gives_one_table_of_methods_by_values(store):
