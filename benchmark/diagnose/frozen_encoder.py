@@ -55,7 +55,7 @@ class FrozenEncoder:
 
     @property
     def _features(self) -> FeatureCache:
-        doubt = open_checked(str(self.device), self.cache) if self.device.type == "cuda" else ""
+        doubt = open_checked(str(self.device), self.cache)
         return FeatureCache(self.cache, self.model, self.shape, fastest_precision(self.device, doubt))
 
     def _resized(self, pixels: np.ndarray) -> np.ndarray:

@@ -29,7 +29,9 @@ _SIGNS_OF_A_BUSY_GPU = ("out of memory", "busy or unavailable")
 
 @cache
 def open_checked(device: str, cache: Path) -> str:
-    """Raise InputError unless the GPU works. Returns why the fast path is not to be used on it."""
+    """Raise InputError unless a CUDA device works. Returns why the fast path is not to be used on it."""
+    if not device.startswith("cuda"):
+        return ""
     if doubt := doubt_about(device, cache) if usable_gpus() else "":
         warn(f"{doubt}. Training goes on without the GPU speed-ups. Run `doctor` to check again.")
     open_gpu(torch.device(device))

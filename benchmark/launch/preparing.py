@@ -45,7 +45,7 @@ def encode_features(setup: Setup, runs: Iterable[PlannedRun], threads: int) -> N
     for variant, model, requested in _frozen_inputs(runs):
         data = open_prepared(cache, variant.data_key)
         assert data, "the data is prepared first"
-        doubt = open_checked(setup.device, cache) if device.type == "cuda" else ""
+        doubt = open_checked(setup.device, cache)
         precision = encoding_precision(model, requested, device, setup.store.folder, doubt)
         with counting(f"Encoding {data.info.example_word}s with {kind_of(model).name}") as progress:
             as_features(data, model, cache, device, threads, progress, precision)

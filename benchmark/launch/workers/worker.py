@@ -107,7 +107,7 @@ def train(job: Job, setup: Setup, tell: Tell) -> None:
     from shortcut_bench.training.gpu.fast_path import FastPath
 
     variant, folders = job.runs[0].variant, setup.folders
-    doubt = open_checked(setup.device, folders.cache) if setup.device.startswith("cuda") else ""
+    doubt = open_checked(setup.device, folders.cache)
     data = open_prepared(folders.cache, variant.data_key) or prepare(
         variant.data, variant.shortcut, folders.data_root, folders.cache, variant.data_key
     )
