@@ -130,14 +130,14 @@ def _searched(result: RowResult, style: Style) -> Iterator[tuple[str, str, str]]
 def _optimiser(stage: StageLog, training: Mapping[str, Any], searched: Container[str]) -> str:
     """As the stage ran. A searched value that it kept has a line of its own."""
     own, used = stage.own_training, {**training, **stage.own_training}
-    values = [
-        f"{'own ' * (key in own)}{word} {captions.value_text(used[key])}"
+    values = {
+        key: f"{'own ' * (key in own)}{word} {captions.value_text(used[key])}"
         for key, word in _OPTIMISER_SETTINGS.items()
         if key in own or f"training.{key}" not in searched
-    ]
+    }
     if stage.batch_size not in (0, training["batch_size"]):  # Its size may mislead: AFR's loss reads every example.
-        values = [*(value for value in values if not value.startswith("batch")), "own batches"]
-    return ", ".join([_OPTIMISERS.get(used["optimizer"], used["optimizer"]), *values])
+        values["batch_size"] = "own batches"
+    return ", ".join([_OPTIMISERS.get(used["optimizer"], used["optimizer"]), *values.values()])
 
 
 def leakage_table(frame: Frame, style: Style) -> Table | None:
